@@ -1,0 +1,97 @@
+"""A local Apache Kafka broker: one KRaft node that is its own controller."""
+
+import base64
+import uuid
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from stream.local import programs
+from stream.local.ports import LOOPBACK, free_port, join_address, loopback_ip
+from stream.local.process import ChildProcess
+from stream.local.server import START_SECONDS, LocalServer
+
+# Relative to the data folder, so that no user's path has to survive Java's properties syntax.
+_CONFIG_FILE = "server.properties"
+_LOG_DIR = "topics"
+
+SINGLE_NODE_PROPERTIES = {
+    "node.id": 1,
+    "process.roles": "broker,controller",
+    "controller.listener.names": "CONTROLLER",
+    "listener.security.protocol.map": (
+        "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL"
+    ),
+    "auto.create.topics.enable": "false",
+    "offsets.topic.num.partitions": 2,
+    "offsets.topic.replication.factor": 1,
+    "transaction.state.log.num.partitions": 2,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 1000,
+    "broker.heartbeat.interval.ms": 500,
+    "broker.session.timeout.ms": 4000,  # A restart after a crash waits this out.
+    "log.cleaner.dedupe.buffer.size": 32 * 1024 * 1024,
+}
+
+_JAVA_OPTIONS = (
+    "-Xmx768m",
+    "-XX:-UsePerfData",
+    "-XX:+ExitOnOutOfMemoryError",
+    "-Djava.awt.headless=true",
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+    "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
+    "-Dorg.slf4j.simpleLogger.showDateTime=true",
+    "-Dorg.slf4j.simpleLogger.dateTimeFormat=yyyy-MM-dd'T'HH:mm:ss.SSSXXX",
+)
+
+
+class LocalKafka(LocalServer):
+    """`properties` override the broker's settings; the controller's listener is added to any `listeners`.
+
+    `format_args` go to Kafka's storage tool when the data folder is new, such as `--add-scram`.
+    """
+
+    name = "Kafka"
+    _ready_line = "Kafka Server started"
+
+    def __init__(
+        self,
+        data_dir: Path,
+        port: int,
+        host: str = LOOPBACK,
+        properties: Mapping[str, object] | None = None,
+        format_args: Sequence[str] = (),
+    ) -> None:
+        super().__init__(data_dir, port, host)
+        self.properties = dict(properties or {})
+        self.format_args = list(format_args)
+
+    def _prepare(self) -> list[str | Path]:
+        java: list[str | Path] = [programs.java(), *_JAVA_OPTIONS, "-cp", programs.kafka_classpath()]
+        lines = [f"{key}={value}\n" for key, value in self._settings().items()]
+        (self.data_dir / _CONFIG_FILE).write_text("".join(lines), encoding="latin-1")
+        if not (self.data_dir / _LOG_DIR / "meta.properties").exists():
+            self._format_storage(java)
+        return [*java, "kafka.Kafka", _CONFIG_FILE]
+
+    def _settings(self) -> dict[str, object]:
+        controller = join_address(LOOPBACK, free_port())
+        settings = {
+            **SINGLE_NODE_PROPERTIES,
+            "log.dirs": _LOG_DIR,
+            "listeners": f"PLAINTEXT://{join_address(loopback_ip(self.name, self.host), self.port)}",
+            "controller.quorum.voters": f"1@{controller}",
+            **self.properties,
+        }
+        if "CONTROLLER://" not in str(settings["listeners"]):
+            settings["listeners"] = f"{settings['listeners']},CONTROLLER://{controller}"
+        return settings
+
+    def _format_storage(self, java: list[str | Path]) -> None:
+        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "--config", _CONFIG_FILE]
+        command = [*java, "-XX:TieredStopAtLevel=1", *tool, *self.format_args]
+        with ChildProcess(self.name, command, self._log_path, cwd=self.data_dir) as formatting:
+            if formatting.wait(START_SECONDS) != 0:
+                raise formatting.failure("could not format its data folder")

@@ -1,0 +1,81 @@
+"""Finding Java, Redis and Kafka, and fetching those that the machine lacks."""
+
+import asyncio
+import re
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from stream.local.cache import cache_dir, cached_folder
+
+KAFKA_VERSION = "4.3.2"
+REDIS_VERSION = "8.8.0"
+JAVA_VERSION = "25.0.2"
+OLDEST_JAVA = 17
+OLDEST_REDIS = 7
+
+# Kafka's artifact brings no logging backend.
+_KAFKA_ARTIFACTS = (f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}", "org.slf4j:slf4j-simple:1.7.36")
+
+
+def java() -> Path:
+    installed = _on_path("java", "-version", r'version "(\d+)', OLDEST_JAVA)
+    return installed or _conda_package("openjdk", JAVA_VERSION) / "lib/jvm/bin/java"
+
+
+def redis_server() -> Path:
+    installed = _on_path("redis-server", "--version", r"v=(\d+)", OLDEST_REDIS)
+    return installed or _conda_package("redis-server", REDIS_VERSION) / "bin/redis-server"
+
+
+def kafka_classpath() -> str:
+    return str(cached_folder(f"kafka-{KAFKA_VERSION}", _fetch_kafka_jars) / "*")
+
+
+def _on_path(program: str, version_flag: str, major_pattern: str, oldest: int) -> Path | None:
+    found = shutil.which(program)
+    if found is None:
+        return None
+    try:
+        answer = subprocess.run([found, version_flag], capture_output=True, text=True, timeout=60)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    major = re.search(major_pattern, answer.stdout + answer.stderr)
+    return Path(found).absolute() if major and int(major[1]) >= oldest else None
+
+
+def _conda_package(name: str, version: str) -> Path:
+    def fill(prefix: Path) -> None:
+        # On a thread, as the caller may be inside an event loop already.
+        pool = ThreadPoolExecutor(1)
+        try:
+            pool.submit(asyncio.run, _install_conda(f"{name} =={version}", prefix)).result()
+        finally:
+            pool.shutdown(wait=False)
+
+    return cached_folder(f"{name}-{version}", fill)
+
+
+async def _install_conda(spec: str, prefix: Path) -> None:
+    import rattler
+
+    downloads = cache_dir() / "conda"
+    records = await rattler.solve(
+        ["conda-forge"],
+        [spec],
+        gateway=rattler.Gateway(cache_dir=downloads / "index"),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
+
+
+def _fetch_kafka_jars(folder: Path) -> None:
+    from jgo.maven import MavenContext
+
+    with TemporaryDirectory(dir=folder) as repository, ThreadPoolExecutor(8) as pool:
+        maven = MavenContext(repo_cache=Path(repository), local_repos=[], timeout=60)
+        named, needed = maven.resolver.resolve([maven.create_dependency(each) for each in _KAFKA_ARTIFACTS])
+        for jar in pool.map(lambda dependency: dependency.artifact.resolve(), named + needed):
+            jar.rename(folder / jar.name)

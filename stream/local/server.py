@@ -1,0 +1,78 @@
+"""The life cycle that local Kafka and Redis share."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import ClassVar, Self
+
+from filelock import FileLock, Timeout
+
+from stream.errors import SurpriseError
+from stream.local.ports import join_address, require_free_port
+from stream.local.process import ChildProcess
+
+START_SECONDS = 180
+
+
+class LocalServer(ABC):
+    """A server on loopback that keeps its data, settings and log in one folder, and can be restarted."""
+
+    name: ClassVar[str]
+    _ready_line: ClassVar[str]
+
+    def __init__(self, data_dir: Path, port: int, host: str) -> None:
+        self.data_dir = Path(data_dir).absolute()
+        self.port = port
+        self.host = host
+        self.process = ChildProcess(self.name, [], self._log_path, cwd=self.data_dir)
+        self._lock = FileLock(self.data_dir / f"{self.name.lower()}.lock", thread_local=False)
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    @property
+    def address(self) -> str:
+        return join_address(self.host, self.port)
+
+    def start(self) -> None:
+        """Return once clients can use the server."""
+        require_free_port(self.name, self.host, self.port)
+        try:
+            self._claim_data_dir()
+            self.process.command = self._prepare()
+            self.process.start()
+            self.process.wait_for_log(self._ready_line, START_SECONDS)
+        except BaseException:
+            self.kill()
+            raise
+
+    def stop(self) -> None:
+        self.process.stop()
+        self._lock.release(force=True)
+
+    def kill(self) -> None:
+        """End the server as a crash would."""
+        self.process.kill()
+        self._lock.release(force=True)
+
+    @abstractmethod
+    def _prepare(self) -> list[str | Path]:
+        """Make the data folder ready, and return the command to run inside it."""
+
+    @property
+    def _log_path(self) -> Path:
+        return self.data_dir / f"{self.name.lower()}.log"
+
+    def _claim_data_dir(self) -> None:
+        try:
+            self.data_dir.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire(blocking=False)
+        except Timeout as error:
+            raise SurpriseError(
+                f"Another {self.name} is using {self.data_dir}. Stop it, or choose another data folder."
+            ) from error
+        except OSError as error:
+            raise SurpriseError(f"Cannot keep {self.name}'s data in {self.data_dir}: {error}") from error

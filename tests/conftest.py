@@ -1,0 +1,47 @@
+"""Real Kafka and Redis for the whole test session."""
+
+from pathlib import Path
+
+import pytest
+
+from stream.local.kafka import LocalKafka
+from stream.local.ports import free_port
+from stream.local.redis import LocalRedis
+
+pytest_plugins = ["tests.support.fixtures"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--containers", action="store_true", help="start Kafka and Redis with testcontainers")
+
+
+@pytest.fixture(scope="session")
+def kafka_address(pytestconfig, tmp_path_factory):
+    if pytestconfig.getoption("--containers"):
+        from tests.local.containers import kafka_container
+
+        with kafka_container() as address:
+            yield address
+    else:
+        with LocalKafka(tmp_path_factory.mktemp("kafka"), free_port()) as kafka:
+            yield kafka.address
+
+
+@pytest.fixture(scope="session")
+def redis_url(pytestconfig, tmp_path_factory):
+    if pytestconfig.getoption("--containers"):
+        from tests.local.containers import redis_container
+
+        with redis_container() as url:
+            yield url
+    else:
+        with LocalRedis(tmp_path_factory.mktemp("redis"), free_port()) as redis:
+            yield redis.url
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the real data sets are not at ../shared/data")
+    return folder
