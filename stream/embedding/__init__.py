@@ -1,0 +1,1 @@
+"""What can be read from text alone: a vector and a valence."""
