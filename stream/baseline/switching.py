@@ -1,0 +1,23 @@
+"""The bridge from one embedding model to another."""
+
+import msgspec
+import numpy as np
+
+from stream.baseline.codec import with_version
+from stream.baseline.model import Baseline
+from stream.scoring.spaces import Space
+
+
+def switched_to(baseline: Baseline, space: Space) -> Baseline:
+    """A provisional baseline that takes vectors of `space`, and keeps all that did not depend on the old ones."""
+    retired = [old for old in (*baseline.retired_spaces, baseline.space) if old and old != space]
+    return with_version(
+        msgspec.structs.replace(
+            baseline,
+            episode_count=0,
+            space=space,
+            retired_spaces=retired,
+            topics=np.zeros((0, space.dimension)),
+            contexts={},
+        )
+    )

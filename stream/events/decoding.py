@@ -1,0 +1,103 @@
+"""Bytes to an Episode, or an error that names the field and the mend."""
+
+import codecs
+import re
+from typing import Any
+
+import msgspec
+
+from stream.errors import RejectedError
+from stream.events import limits
+from stream.events.episode import Episode
+
+_NAME = f"a string of at most {limits.MAX_NAME_LENGTH} characters"
+_SHARE = "a number from 0 to 1"
+_FORMS = {
+    "created_at": "an RFC 3339 time, or epoch seconds or milliseconds",
+    "content": f"a string of at most {limits.MAX_TEXT_LENGTH:,} characters",
+    "embedding": f"up to {limits.MAX_DIMENSION:,} finite numbers, or base64 of little-endian float32",
+    "somatic_7d": "an object, with valence from -1 to 1 and arousal from 0 to 1",
+    "emotional_8d": f"an object that gives each emotion {_SHARE}",
+    "salience_score": _SHARE,
+    "importance_score": _SHARE,
+    "trace": (
+        f"an object with true or false for outcomes, {_SHARE} for confidence, "
+        f"and at most {limits.MAX_TOOLS:,} tools and {limits.MAX_STEPS:,} steps"
+    ),
+    "tags": f"a list of at most {limits.MAX_TAGS:,} strings of at most {limits.MAX_NAME_LENGTH} characters",
+    "metadata": "an object",
+    "backfill": "true or false",
+}
+_LOCATED = re.compile(r"(.*) - at (?:`key` in )?`\$\.((\w+).*)`", re.DOTALL)
+_BYTE = re.compile(r"\(byte (\d+)\)")
+_KEY = re.compile(rb'"(\w{1,64})"\s*:')
+_TOO_DEEP = f"the record is nested more than {limits.MAX_NESTING} levels deep; flatten it"
+
+_decode = msgspec.json.Decoder(Episode).decode
+
+
+def field_error(field: str, problem: str, cause: str = "invalid_field") -> RejectedError:
+    """An error that says what is wrong with `field` and what to send instead."""
+    form = _FORMS.get(re.split(r"\W", field)[0], _NAME)
+    return RejectedError(cause, f"{field}: {problem}; send {form}")
+
+
+def decode_episode(raw: bytes | None) -> Episode:
+    """Read one JSON episode. Raises RejectedError."""
+    if not raw:
+        raise RejectedError("tombstone", "the record has no value; send an episode as a JSON object")
+    if len(raw) > limits.MAX_RECORD_BYTES:
+        raise RejectedError(
+            "too_large",
+            f"the record has {len(raw):,} bytes and the limit is {limits.MAX_RECORD_BYTES:,}; "
+            "shorten its content or metadata",
+        )
+    raw = raw.removeprefix(codecs.BOM_UTF8)
+    try:
+        episode = _decode(raw)
+    except msgspec.ValidationError as error:
+        raise _invalid(error) from None
+    except msgspec.DecodeError as error:
+        raise _malformed(raw, error) from None
+    except UnicodeDecodeError:
+        raise RejectedError("invalid_json", "the record is not UTF-8; encode it as UTF-8") from None
+    except RecursionError:
+        raise RejectedError("too_large", _TOO_DEEP) from None
+    if not episode.content and episode.embedding is None and episode.trace is None:
+        raise RejectedError("empty", "the episode is empty; send content, an embedding or a trace")
+    if episode.metadata or episode.somatic_7d:
+        _check_nesting(episode.metadata, episode.somatic_7d)
+    return episode
+
+
+def _invalid(error: msgspec.ValidationError) -> RejectedError:
+    located = _LOCATED.fullmatch(str(error))
+    problem = (located[1] if located else str(error)).replace("`", "")
+    problem = problem[0].lower() + problem[1:]
+    if not located:
+        return RejectedError("invalid_json", f"{problem}; send each episode as one JSON object")
+    return field_error(located[2], problem, "too_large" if "of length <=" in problem else "invalid_field")
+
+
+def _malformed(raw: bytes, error: msgspec.DecodeError) -> RejectedError:
+    found = _BYTE.search(str(error))
+    position = int(found[1]) if found else len(raw)
+    if raw.startswith((b"NaN", b"Infinity", b"-Infinity"), position):
+        keys = _KEY.findall(raw, 0, position)
+        field = keys[-1].decode() if keys else "the record"
+        return RejectedError("invalid_field", f"{field}: NaN and Infinity are not JSON; send finite numbers")
+    return RejectedError("invalid_json", f"{error}; send each episode as one JSON object")
+
+
+def _check_nesting(*objects: dict[str, Any] | None) -> None:
+    level: list[Any] = [found for found in objects if found]
+    for _ in range(limits.MAX_NESTING):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+        if not level:
+            return
+    raise RejectedError("too_large", _TOO_DEEP)

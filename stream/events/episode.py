@@ -1,0 +1,120 @@
+"""An episode as a producer sends it."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from stream.events.limits import (
+    MAX_DIMENSION,
+    MAX_NAME_LENGTH,
+    MAX_STEPS,
+    MAX_TAGS,
+    MAX_TEXT_LENGTH,
+    MAX_TOOLS,
+)
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+Name = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]
+Text = Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)]
+Identifier = Name | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+
+DEFAULT_NAME = "default"
+
+
+class Step(Struct, omit_defaults=True, gc=False):
+    """One step of a task."""
+
+    success: bool | None = None
+    tool: Name | None = None
+
+
+class Trace(Struct, omit_defaults=True, gc=False):
+    """How a task or a tool call went."""
+
+    success: bool | None = None
+    expected_success: bool | None = None
+    confidence: Share | None = None
+    tools_called: Annotated[list[Name], Meta(max_length=MAX_STEPS)] | None = None
+    tool_results: Annotated[dict[Name, bool | None], Meta(max_length=MAX_TOOLS)] | None = None
+    steps: Annotated[list[Step], Meta(max_length=MAX_STEPS)] | None = None
+    error_message: Text | None = None
+    bullets_used: Annotated[list[Name], Meta(max_length=MAX_TAGS)] | None = None
+
+    def failed_tools(self) -> list[str]:
+        """Each tool that failed, once."""
+        names = [name for name, worked in (self.tool_results or {}).items() if worked is False]
+        names += [step.tool for step in self.steps or () if step.success is False and step.tool]
+        return list(dict.fromkeys(names))
+
+
+class Emotions(Struct, omit_defaults=True, gc=False):
+    """Plutchik's eight emotions."""
+
+    joy: Share | None = None
+    trust: Share | None = None
+    fear: Share | None = None
+    surprise: Share | None = None
+    sadness: Share | None = None
+    disgust: Share | None = None
+    anger: Share | None = None
+    anticipation: Share | None = None
+
+
+class Episode(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """One thing that happened to an agent. It needs at least one of content, embedding and trace."""
+
+    id: Identifier | None = None
+    tenant: Identifier | None = None
+    agent_id: Identifier | None = None
+    created_at: Name | float | None = None
+    content: Text | None = None
+    embedding: bytes | Annotated[list[float], Meta(max_length=MAX_DIMENSION)] | None = None
+    embedding_model: Name | None = None
+    context: Name | None = None
+    context_state: Any = None
+    type: Name | None = None
+    somatic_7d: dict[str, Any] | None = None
+    emotional_8d: Emotions | None = None
+    salience_score: Share | None = None
+    importance_score: Share | None = None
+    trace: Trace | None = None
+    session_id: Identifier | None = None
+    tags: Annotated[list[Name], Meta(max_length=MAX_TAGS)] | None = None
+    metadata: dict[str, Any] | None = None
+    backfill: bool | None = None
+
+
+class AcceptedEpisode(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """An episode with every default resolved. With its scores filled in, it is a history record."""
+
+    schema_version: int
+    id: str
+    tenant: str
+    agent_id: str
+    created_at: datetime
+    context: str
+    type: str
+    content: str | None = None
+    valence: float | None = None
+    arousal: float | None = None
+    embedding: bytes | None = None
+    embedding_model: str | None = None
+    trace: Trace | None = None
+    session_id: str | int | None = None
+    tags: list[str] | None = None
+    metadata: dict[str, Any] | None = None
+    somatic_7d: dict[str, Any] | None = None
+    emotional_8d: Emotions | None = None
+    salience_score: float = 0.5
+    importance_score: float = 0.5
+    backfill: bool = False
+    novelty_score: float = 0.0
+    surprise: float = 0.0
+    tick_rate: float = 0.0
+    reflected_deeply: bool = False
+
+
+def name_or_default(given: str | int | None) -> str:
+    """The tenant or agent that a field names."""
+    return DEFAULT_NAME if given is None or given == "" else str(given)

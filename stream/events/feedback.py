@@ -1,0 +1,18 @@
+"""A verdict on whether an episode was surprising."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from stream.events.outputs import SCHEMA_VERSION
+
+
+class Feedback(Struct, kw_only=True):
+    """A label for one episode. A person's label overrides a model's."""
+
+    schema_version: int = SCHEMA_VERSION
+    id: str
+    tenant: str
+    agent_id: str
+    surprising: bool
+    source: Literal["person", "model"] = "person"

@@ -1,0 +1,95 @@
+"""What the worker publishes."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import UNSET, Struct, UnsetType
+
+SCHEMA_VERSION = 1
+
+Source = Literal["semantic", "emotional", "pattern", "contextual"]
+Depth = Literal["none", "shallow", "medium", "deep"]
+
+
+class NoveltyBreakdown(Struct, gc=False):
+    """The four parts of novelty_score, each from 0 to 1."""
+
+    semantic_novelty: float
+    emotional_surprise: float
+    pattern_violation: float
+    contextual_mismatch: float
+
+
+class Scored(Struct, kw_only=True, gc=False):
+    """An episode with its scores."""
+
+    schema_version: int = SCHEMA_VERSION
+    id: str
+    tenant: str
+    agent_id: str
+    created_at: datetime
+    content: str | None
+    context: str
+    session_id: str | int | None
+    tags: list[str] | None
+    metadata: dict[str, Any] | None
+    somatic_7d: dict[str, Any] | None
+    episode_type: str
+    novelty_score: float
+    novelty_breakdown: NoveltyBreakdown
+    primary_source: Source
+    surprise: float
+    signals: dict[str, float]
+    reason: str
+    key_moment: bool
+    stability: float
+    salience_score: float
+    provisional: bool
+    baseline_version: str | None
+    embedding: bytes | UnsetType = UNSET
+    embedding_model: str | UnsetType | None = UNSET
+
+
+class TickSignal(Struct, gc=False):
+    """One reason to reflect."""
+
+    type: str
+    magnitude: float
+    evidence: str
+
+
+class Tick(Struct, kw_only=True, gc=False):
+    """How deeply to reflect on one episode."""
+
+    schema_version: int = SCHEMA_VERSION
+    id: str
+    tenant: str
+    agent_id: str
+    created_at: datetime
+    tick_rate: float
+    reflection_depth: Depth
+    novelty_level: float
+    signals: list[TickSignal]
+    content: str | None
+    context: str
+    success: bool | None
+    bullets_used: list[str]
+    # Why reflection_depth is lower than tick_rate asks for.
+    capped: Literal["budget", "backfill"] | None = None
+
+
+class Rejected(Struct, kw_only=True, gc=False):
+    """A record that could not be scored. `original` is null for a tombstone."""
+
+    schema_version: int = SCHEMA_VERSION
+    topic: str
+    partition: int
+    offset: int
+    cause: str
+    reason: str
+    original: bytes | None
+    truncated: bool = False
+    # Null where the record could not be read that far.
+    id: str | None = None
+    tenant: str | None = None
+    agent_id: str | None = None

@@ -1,0 +1,85 @@
+"""What is kept for each agent, as two records of fixed size, and a table of them for one batch."""
+
+from collections.abc import MutableMapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream.errors import SurpriseError
+
+FORMAT_VERSION = 1
+WINDOW_SIZE = 6
+WINDOW_SECONDS = 6 * 3600.0
+REMEMBERED_IDS = 256
+REMEMBERED_FINGERPRINTS = 64
+
+# Of no use after six idle hours. The agent's recent vector follows it, as int16.
+WINDOW = np.dtype(
+    [
+        ("version", "<u4"),
+        ("next_id", "<u4"),
+        ("times", "<f8", WINDOW_SIZE),
+        ("valences", "<f8", WINDOW_SIZE),
+        ("types", "<u8", WINDOW_SIZE),
+        ("vector_space", "<u8"),
+        ("vector_time", "<f8"),
+        ("ids", "<u8", REMEMBERED_IDS),
+    ]
+)
+# Outlives the window.
+TRAITS = np.dtype(
+    [
+        ("version", "<u4"),
+        ("deep_ticks", "<u4"),
+        ("deep_hour", "<i8"),
+        ("level", "<f8"),
+        ("fingerprint_space", "<u8"),
+        ("fingerprint_count", "<u8"),
+        ("fingerprints", "<u8", (2, REMEMBERED_FINGERPRINTS)),
+    ]
+)
+
+AgentKey = tuple[str, str]  # tenant, agent id
+AgentState = tuple[bytes | None, bytes | None]  # window, traits
+AgentStates = MutableMapping[AgentKey, AgentState]
+
+
+def _blank(dtype: np.dtype[Any], **fields: float) -> bytes:
+    record = np.zeros(1, dtype)
+    for name, value in {"version": FORMAT_VERSION, **fields}.items():
+        record[name] = value
+    return record.tobytes()
+
+
+_BLANK_WINDOW = _blank(WINDOW, times=-np.inf, valences=np.nan)
+_BLANK_TRAITS = _blank(TRAITS, deep_hour=np.iinfo(np.int64).min)
+
+
+class AgentTable:
+    """The state of a batch's agents as columns, one row (a slot) for each agent."""
+
+    def __init__(self, keys: Sequence[AgentKey], states: AgentStates) -> None:
+        self._keys = keys
+        stored = [states.get(key, (None, None)) for key in keys]
+        windows = [memoryview(window or _BLANK_WINDOW) for window, _ in stored]
+        self.window_bytes = bytearray().join([window[: WINDOW.itemsize] for window in windows])
+        self.vectors: list[bytes | memoryview] = [window[WINDOW.itemsize :] for window in windows]
+        self.windows = _records(self.window_bytes, WINDOW)
+        self.traits = _records(bytearray().join([traits or _BLANK_TRAITS for _, traits in stored]), TRAITS)
+
+    def store(self, states: AgentStates) -> None:
+        windows = self.windows.view(f"V{WINDOW.itemsize}").tolist()
+        traits = self.traits.view(f"V{TRAITS.itemsize}").tolist()
+        for key, window, vector, trait in zip(self._keys, windows, self.vectors, traits, strict=True):
+            states[key] = (window + vector, trait)
+
+
+def _records(raw: bytearray, dtype: np.dtype[Any]) -> NDArray[Any]:
+    records = np.frombuffer(raw, dtype, count=len(raw) // dtype.itemsize)
+    if len(raw) % dtype.itemsize or (records["version"] != FORMAT_VERSION).any():
+        raise SurpriseError(
+            f"an agent's stored state is not in format {FORMAT_VERSION}; upgrade surprise-stream, "
+            "or run `surprise-stream rebuild`"
+        )
+    return records

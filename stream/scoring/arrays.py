@@ -1,0 +1,31 @@
+"""Array types and the few operations on them that several parts share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+
+# A unit vector times this, rounded, has dot products under 2**24, which float32 holds exactly. So they
+# do not depend on the order in which BLAS adds, and a batch's size cannot move them.
+QUANTUM = 4000.0
+
+
+def lengths(vectors: Floats) -> Floats:
+    squares: Floats = np.einsum("ij,ij->i", vectors, vectors)
+    return np.sqrt(squares, dtype=np.float64)
+
+
+def normalized(vectors: Floats) -> Floats:
+    """Rows of length 1, in float64. Zero rows stay zero."""
+    wide = vectors.astype(np.float64)
+    wide /= np.maximum(lengths(wide), 1e-300)[:, None]
+    return wide
+
+
+def published(values: Floats) -> Floats:
+    """Scores as they are written: six decimals."""
+    return np.round(values, 6)

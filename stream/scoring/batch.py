@@ -1,0 +1,133 @@
+"""One batch from accepted episodes to outputs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from stream.baseline.model import Baseline
+from stream.events.episode import AcceptedEpisode
+from stream.events.outputs import NoveltyBreakdown, Scored, Tick
+from stream.scoring.agent_state import AgentStates
+from stream.scoring.arrays import published
+from stream.scoring.levels import advance_levels, spend_budget
+from stream.scoring.memories import KEY_MOMENT, stability
+from stream.scoring.novelty import SOURCES, novelty_parts, novelty_scores
+from stream.scoring.observations import Observations, Run, observe
+from stream.scoring.screening import Refusal, screen
+from stream.scoring.surprise import appraise
+from stream.scoring.ticks import make_tick
+from stream.settings.scoring import ScoringSettings
+
+
+@dataclass
+class Outcome:
+    """The first three lists line up. They are grouped by tenant, and in order within each."""
+
+    history: list[AcceptedEpisode] = field(default_factory=list)
+    scored: list[Scored] = field(default_factory=list)
+    ticks: list[Tick] = field(default_factory=list)
+    refused: list[Refusal] = field(default_factory=list)
+    repeats: int = 0
+
+
+def score_batch(
+    episodes: Sequence[AcceptedEpisode],
+    baselines: Mapping[str, Baseline],
+    states: AgentStates,
+    settings: ScoringSettings,
+) -> Outcome:
+    """Score the episodes, fill in their scores for history, and advance `states`."""
+    outcome = Outcome()
+    for tenant, group in by_tenant(episodes).items():
+        baseline = baselines.get(tenant)
+        fit, refused = screen(group, baseline)
+        outcome.refused += refused
+        for run in observe(fit, states, baseline.space if baseline else None):
+            scored = _scored(run.seen, baseline, settings)
+            outcome.history += run.seen.episodes
+            outcome.scored += scored
+            outcome.ticks += _ticks(run, scored, baseline, settings)
+    outcome.repeats = len(episodes) - len(outcome.scored) - len(outcome.refused)
+    return outcome
+
+
+def replay_history(history: Sequence[AcceptedEpisode], states: AgentStates) -> None:
+    """Advance `states` exactly as scoring these history records did."""
+    for group in by_tenant(history).values():
+        for run in observe(group, states, all_new=True):
+            spend_budget(run, None)
+            advance_levels(run)
+
+
+def by_tenant(episodes: Sequence[AcceptedEpisode]) -> dict[str, list[AcceptedEpisode]]:
+    groups: dict[str, list[AcceptedEpisode]] = {}
+    for episode in episodes:
+        groups.setdefault(episode.tenant, []).append(episode)
+    return groups
+
+
+def _scored(seen: Observations, baseline: Baseline | None, settings: ScoringSettings) -> list[Scored]:
+    parts = novelty_parts(seen, baseline)
+    appraisal = appraise(seen, parts, baseline, settings)
+    shown_parts = published(parts)
+    provisional = baseline is None or baseline.provisional
+    version = baseline.version if baseline else None
+    scored = [
+        Scored(
+            id=episode.id,
+            tenant=episode.tenant,
+            agent_id=episode.agent_id,
+            created_at=episode.created_at,
+            content=episode.content,
+            context=episode.context,
+            session_id=episode.session_id,
+            tags=episode.tags,
+            metadata=episode.metadata,
+            somatic_7d=episode.somatic_7d,
+            episode_type=episode.type,
+            novelty_score=novelty,
+            novelty_breakdown=breakdown,
+            primary_source=SOURCES[source],
+            surprise=surprise,
+            signals=signals,
+            reason=reason,
+            key_moment=surprise >= KEY_MOMENT,
+            stability=days,
+            salience_score=episode.salience_score,
+            provisional=provisional,
+            baseline_version=version,
+        )
+        for episode, novelty, breakdown, source, surprise, signals, reason, days in zip(
+            seen.episodes,
+            published(novelty_scores(parts)).tolist(),
+            map(NoveltyBreakdown, *shown_parts.T.tolist()),
+            shown_parts.argmax(axis=1).tolist(),
+            appraisal.surprise,
+            appraisal.signals,
+            appraisal.reasons,
+            published(stability(np.array(appraisal.surprise))).tolist(),
+            strict=True,
+        )
+    ]
+    if settings.include_embedding:
+        for episode, result in zip(seen.episodes, scored, strict=True):
+            if episode.embedding:
+                result.embedding, result.embedding_model = episode.embedding, episode.embedding_model
+    return scored
+
+
+def _ticks(run: Run, scored: list[Scored], baseline: Baseline | None, settings: ScoringSettings) -> list[Tick]:
+    ticks = []
+    for episode, result in zip(run.seen.episodes, scored, strict=True):
+        expectation = baseline.expected_success(episode.context) if baseline and episode.trace else None
+        tick = make_tick(episode, result, expectation)
+        episode.novelty_score, episode.surprise = result.novelty_score, result.surprise
+        episode.tick_rate, episode.reflected_deeply = tick.tick_rate, tick.reflection_depth == "deep"
+        ticks.append(tick)
+    for row in spend_budget(run, settings.deep_reflections_per_hour):
+        run.seen.episodes[row].reflected_deeply = False
+        ticks[row].reflection_depth, ticks[row].capped = "none", "budget"
+    for tick, level in zip(ticks, advance_levels(run), strict=True):
+        tick.novelty_level = level
+    return ticks

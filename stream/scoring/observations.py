@@ -1,0 +1,161 @@
+"""Episodes beside what their agents knew just before them: all that a baseline needs to judge them.
+
+Scoring, training and rebuilding Redis all step agents' state through `observe`.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from stream.events.episode import AcceptedEpisode
+from stream.scoring.agent_state import REMEMBERED_FINGERPRINTS, WINDOW_SECONDS, AgentStates, AgentTable
+from stream.scoring.arrays import QUANTUM, Flags, Floats, Ints, lengths
+from stream.scoring.recent_vectors import NO_FINGERPRINT, Turns, advance_fingerprints, advance_means
+from stream.scoring.spaces import Space, runs_of_one_space
+from stream.scoring.windows import Entries, advance_windows, first_sightings
+
+
+@dataclass(frozen=True)
+class Observations:
+    """One row for each episode. Vector rows are zero where an episode has none; NaN is an unknown number."""
+
+    episodes: Sequence[AcceptedEpisode]
+    times: Floats
+    valences: Floats
+    types: Ints  # see type_code
+    has_vector: Flags
+    units: Floats  # length 1, float64
+    vectors: Floats  # length QUANTUM, whole numbers in float32
+    window_size: Ints
+    window_valences: Floats  # six a row, oldest first
+    has_previous: Flags  # the agent's episode just before this one, even where that is outside the window
+    previous_types: Ints
+    previous_valences: Floats
+    has_recent: Flags
+    recent_vectors: Ints  # the mean of the agent's `vectors` so far, their weights halving at each step
+    fingerprint_distances: Ints  # bits, to the agent's last 64 vectors, oldest first; or NO_FINGERPRINT
+
+    def __len__(self) -> int:
+        return len(self.episodes)
+
+    def take(self, rows: Ints) -> "Observations":
+        arrays = [getattr(self, field.name)[rows] for field in fields(self)[1:]]
+        return Observations([self.episodes[row] for row in rows.tolist()], *arrays)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Observations"]) -> "Observations":
+        arrays: list[Any] = [
+            np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)[1:]
+        ]
+        return cls([episode for part in parts for episode in part.episodes], *arrays)
+
+
+@dataclass(frozen=True)
+class Run:
+    """Consecutive episodes of one embedding space, with their agents' state still open for changes."""
+
+    seen: Observations
+    table: AgentTable
+    slots: list[int]
+
+
+@lru_cache(maxsize=4096)
+def type_code(name: str) -> int:
+    """An episode type as agents' state stores it."""
+    return xxh3_64_intdigest(name.encode())
+
+
+def observe(
+    episodes: Sequence[AcceptedEpisode],
+    states: AgentStates,
+    default_space: Space | None = None,
+    *,
+    all_new: bool = False,
+) -> Iterator[Run]:
+    """Step `states` through the episodes, whose vectors must be valid. Repeated ids are left out.
+
+    A run's state is stored when the next run is asked for, so exhaust the iterator.
+    `all_new` is for history, where repeats are already gone.
+    """
+    for space, run in runs_of_one_space(episodes):
+        slot_of: dict[tuple[str, str], int] = {}
+        slots = [slot_of.setdefault((episode.tenant, episode.agent_id), len(slot_of)) for episode in run]
+        table = AgentTable(list(slot_of), states)
+        rows = first_sightings(table, slots, [episode.id for episode in run], all_new=all_new)
+        if len(rows) < len(run):
+            run, slots = [run[row] for row in rows], [slots[row] for row in rows]
+        if run:
+            yield Run(_observe_run(run, table, slots, space or default_space), table, slots)
+            table.store(states)
+
+
+def _observe_run(
+    episodes: Sequence[AcceptedEpisode], table: AgentTable, slots: list[int], space: Space | None
+) -> Observations:
+    times = np.array([episode.created_at.timestamp() for episode in episodes])
+    valences = np.array([episode.valence for episode in episodes], dtype=np.float64)
+    types = np.array([type_code(episode.type) for episode in episodes], dtype=np.uint64)
+    held = advance_windows(table, slots, Entries(times, valences, types))
+    earlier = held.times <= times[:, None]
+    in_window = earlier & (held.times >= times[:, None] - WINDOW_SECONDS)
+    previous = (np.arange(len(times)), earlier.sum(axis=1) - 1)
+    has_previous = earlier[:, 0] & np.isfinite(held.times[previous])
+    window_size = in_window.sum(axis=1)
+    has_vector = np.array([episode.embedding is not None for episode in episodes])
+    units, vectors, has_recent, recent, distances = _observe_vectors(
+        episodes, has_vector, table, np.array(slots), times, space
+    )
+    return Observations(
+        episodes=episodes,
+        times=times,
+        valences=valences,
+        types=types,
+        has_vector=has_vector,
+        units=units,
+        vectors=vectors,
+        window_size=window_size,
+        window_valences=np.where(in_window, held.valences, np.nan),
+        has_previous=has_previous,
+        previous_types=held.types[previous],
+        previous_valences=np.where(has_previous, held.valences[previous], np.nan),
+        has_recent=has_recent & (window_size > 0),
+        recent_vectors=recent,
+        fingerprint_distances=distances,
+    )
+
+
+def _observe_vectors(
+    episodes: Sequence[AcceptedEpisode],
+    present: Flags,
+    table: AgentTable,
+    slots: Ints,
+    times: Floats,
+    space: Space | None,
+) -> list[Any]:
+    raw = b"".join([episode.embedding for episode in episodes if episode.embedding])
+    shape = (int(present.sum()), space.dimension if space else 0)
+    units = np.frombuffer(raw, "<f4").reshape(shape).astype(np.float64)
+    units /= lengths(units)[:, None]
+    vectors = np.multiply(units, QUANTUM, dtype=np.float32)
+    np.rint(vectors, out=vectors)
+    recent: Ints = np.zeros((0, shape[1]), np.int16)
+    has_recent: Flags = np.zeros(0, np.bool_)
+    distances: Ints = np.zeros((0, REMEMBERED_FINGERPRINTS), np.uint8)
+    if space and raw:
+        turns = Turns.of(slots[present])
+        recent, has_recent = advance_means(table, turns, space, vectors, times[present])
+        distances = advance_fingerprints(table, turns, space, vectors)
+    columns = [(units, 0), (vectors, 0), (has_recent, False), (recent, 0), (distances, NO_FINGERPRINT)]
+    return [_spread(column, present, absent) for column, absent in columns]
+
+
+def _spread(column: Any, present: Flags, absent: int) -> Any:
+    if len(column) == len(present):
+        return column
+    full = np.full((len(present), *column.shape[1:]), absent, column.dtype)
+    full[present] = column
+    return full

@@ -1,0 +1,109 @@
+"""What each agent has seen lately, in vector space: a decayed mean, and fingerprints.
+
+All of it is integer arithmetic, so it comes out the same however the episodes are cut into batches.
+"""
+
+from functools import lru_cache
+from hashlib import shake_128
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from xxhash import xxh3_64_intdigest
+
+from stream.scoring.agent_state import REMEMBERED_FINGERPRINTS, WINDOW_SECONDS, AgentTable
+from stream.scoring.arrays import Flags, Floats, Ints
+from stream.scoring.spaces import Space
+
+FINGERPRINT_BITS = 128
+NO_FINGERPRINT = 255
+
+
+class Turns(NamedTuple):
+    """How a batch's rows fall to its agents."""
+
+    slots: Ints  # the agents present
+    counts: Ints  # each one's number of rows
+    owner: Ints  # for each row, its place in `slots`
+    turn: Ints  # for each row, how many rows of the same agent come before it
+
+    @classmethod
+    def of(cls, row_slots: Ints) -> "Turns":
+        slots, owner, counts = np.unique(row_slots, return_inverse=True, return_counts=True)
+        turn = np.empty_like(owner)
+        firsts = np.cumsum(counts) - counts
+        turn[np.argsort(owner, kind="stable")] = np.arange(len(owner)) - np.repeat(firsts, counts)
+        return cls(slots, counts, owner, turn)
+
+
+def advance_means(
+    table: AgentTable, turns: Turns, space: Space, vectors: Floats, times: Floats
+) -> tuple[Ints, Flags]:
+    """Blend in the vectors, halving older weights. Gives the mean before each row, and if there was one."""
+    tag, slots = _tag(space), turns.slots.tolist()
+    usable = table.windows["vector_space"][turns.slots] == tag
+    blank = bytes(2 * space.dimension)
+    stored = [table.vectors[slot] if ok else blank for slot, ok in zip(slots, usable.tolist(), strict=True)]
+    means = np.frombuffer(bytearray().join(stored), "<i2").reshape(len(slots), -1)
+    newest = np.where(usable, table.windows["vector_time"][turns.slots], -np.inf).tolist()
+    continues = []
+    for owner, time in zip(turns.owner.tolist(), times.tolist(), strict=True):
+        continues.append(time - newest[owner] <= WINDOW_SECONDS)
+        if time > newest[owner]:
+            newest[owner] = time
+    known = np.array(continues)
+
+    # In order of turn, the agents' first rows, then their second rows and so on, are slices.
+    order = np.argsort(turns.turn, kind="stable")
+    arrivals, owners, fresh = vectors.astype(np.int16)[order], turns.owner[order], ~known[order, None]
+    before, start = np.empty_like(arrivals), 0
+    for end in np.cumsum(np.bincount(turns.turn)).tolist():
+        held = means[owners[start:end]]
+        np.copyto(held, arrivals[start:end], where=fresh[start:end])
+        before[order[start:end]] = held
+        means[owners[start:end]] = (held + arrivals[start:end]) >> 1
+        start = end
+
+    table.windows["vector_space"][turns.slots] = tag
+    table.windows["vector_time"][turns.slots] = newest
+    for slot, mean in zip(slots, means.view(f"V{len(blank)}").ravel().tolist(), strict=True):
+        table.vectors[slot] = mean
+    return before, known
+
+
+def advance_fingerprints(table: AgentTable, turns: Turns, space: Space, vectors: Floats) -> Ints:
+    """Keep each vector's SimHash. Gives its distance in bits to the agent's last ones, oldest first."""
+    traits, tag, size = table.traits, _tag(space), REMEMBERED_FINGERPRINTS
+    words = np.packbits(vectors @ _hyperplanes(space.dimension) > 0, axis=1).view("<u8")
+    same_space = traits["fingerprint_space"][turns.slots] == tag
+    held = np.where(same_space, traits["fingerprint_count"][turns.slots], 0).astype(np.intp)
+
+    # On one tape, each agent's stored fingerprints are followed by its new ones.
+    starts = np.cumsum(turns.counts + size) - turns.counts - size
+    row_starts = starts[turns.owner] + turns.turn
+    distances = np.zeros((len(vectors), size), np.uint8)
+    for word in range(2):
+        tape = np.empty(len(vectors) + size * len(starts), np.uint64)
+        spans = sliding_window_view(tape, size, writeable=True)
+        spans[starts] = traits["fingerprints"][turns.slots, word]
+        tape[row_starts + size] = words[:, word]
+        distances += np.bitwise_count(spans[row_starts] ^ words[:, word, None])
+        traits["fingerprints"][turns.slots, word] = spans[starts + turns.counts]
+    distances[np.arange(size) < size - (held[turns.owner] + turns.turn)[:, None]] = NO_FINGERPRINT
+
+    traits["fingerprint_space"][turns.slots] = tag
+    traits["fingerprint_count"][turns.slots] = np.minimum(held + turns.counts, size)
+    return distances
+
+
+def _tag(space: Space) -> np.uint64:
+    return np.uint64(xxh3_64_intdigest(f"{space.dimension}:{space.model or ''}".encode()))
+
+
+@lru_cache(maxsize=8)
+def _hyperplanes(dimension: int) -> Floats:
+    # Stored fingerprints depend on these, and numpy does not promise stable random streams.
+    noise = shake_128(b"surprise-stream fingerprints").digest(dimension * FINGERPRINT_BITS)
+    # Odd weights from -15 to 15 keep the products exact in float32.
+    weights = (np.frombuffer(noise, np.uint8) % 16).astype(np.float32) * 2 - 15
+    return weights.reshape(dimension, FINGERPRINT_BITS)

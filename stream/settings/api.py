@@ -1,0 +1,7 @@
+"""Settings of the api and the consolidator."""
+
+from pydantic import BaseModel
+
+
+class ApiSettings(BaseModel):
+    pass

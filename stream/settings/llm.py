@@ -1,0 +1,7 @@
+"""Settings of the judge and the reflector."""
+
+from pydantic import BaseModel
+
+
+class LlmSettings(BaseModel):
+    pass

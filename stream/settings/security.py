@@ -1,0 +1,7 @@
+"""Credentials and encryption for Kafka and Redis."""
+
+from pydantic import BaseModel
+
+
+class SecuritySettings(BaseModel):
+    pass
