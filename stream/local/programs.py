@@ -10,9 +10,10 @@ from tempfile import TemporaryDirectory
 
 from stream.local.cache import cache_dir, cached_folder
 
-KAFKA_VERSION = "4.3.2"
+# Later brokers can leave a committed transaction hanging when they restart after a crash (KAFKA-20734).
+KAFKA_VERSION = "4.1.2"
 REDIS_VERSION = "8.8.0"
-JAVA_VERSION = "25.0.2"
+JAVA_VERSION = "21.0.10"
 OLDEST_JAVA = 17
 OLDEST_REDIS = 7
 
