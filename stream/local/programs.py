@@ -4,11 +4,13 @@ import asyncio
 import re
 import shutil
 import subprocess
+from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from stream.local.cache import cache_dir, cached_folder
+from stream.local.cache import cached_folder
 
 # Later brokers can leave a committed transaction hanging when they restart after a crash (KAFKA-20734).
 KAFKA_VERSION = "4.1.2"
@@ -48,28 +50,30 @@ def _on_path(program: str, version_flag: str, major_pattern: str, oldest: int) -
 
 
 def _conda_package(name: str, version: str) -> Path:
-    def fill(prefix: Path) -> None:
-        # On a thread, as the caller may be inside an event loop already.
-        pool = ThreadPoolExecutor(1)
+    return cached_folder(f"{name}-{version}", lambda prefix: _run(_install(f"{name} =={version}", prefix)))
+
+
+def _run(work: Coroutine[None, None, None]) -> None:
+    """Like asyncio.run, and as quick to obey Ctrl-C, but also callable inside a running event loop."""
+    with closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as pool:
+        task = loop.create_task(work)
         try:
-            pool.submit(asyncio.run, _install_conda(f"{name} =={version}", prefix)).result()
+            pool.submit(loop.run_until_complete, task).result()
         finally:
-            pool.shutdown(wait=False)
-
-    return cached_folder(f"{name}-{version}", fill)
+            loop.call_soon_threadsafe(task.cancel)
 
 
-async def _install_conda(spec: str, prefix: Path) -> None:
+async def _install(spec: str, prefix: Path) -> None:
     import rattler
 
-    downloads = cache_dir() / "conda"
-    records = await rattler.solve(
-        ["conda-forge"],
-        [spec],
-        gateway=rattler.Gateway(cache_dir=downloads / "index"),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
+    with TemporaryDirectory(dir=prefix, ignore_cleanup_errors=True) as downloads:
+        records = await rattler.solve(
+            ["conda-forge"],
+            [spec],
+            gateway=rattler.Gateway(cache_dir=Path(downloads, "index")),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(records, prefix, cache_dir=Path(downloads, "packages"), show_progress=False)
 
 
 def _fetch_kafka_jars(folder: Path) -> None:
