@@ -1,0 +1,50 @@
+"""surprise-stream: tells AI agents which of their experiences were surprising.
+
+The names in `__all__` are the whole public library. Submodules may change in any release.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from stream.baseline.model import Baseline as Baseline
+    from stream.client import Client as Client
+    from stream.engine.baseline_files import load_baselines as load_baselines
+    from stream.engine.baseline_files import save_baselines as save_baselines
+    from stream.engine.library import Results as Results
+    from stream.engine.library import Scorer as Scorer
+    from stream.engine.library import train as train
+    from stream.errors import RejectedError as RejectedError
+    from stream.errors import SurpriseError as SurpriseError
+    from stream.events.episode import Episode as Episode
+    from stream.events.episode import Trace as Trace
+    from stream.events.outputs import Scored as Scored
+    from stream.events.outputs import Tick as Tick
+    from stream.scoring.memories import render_memories as render_memories
+    from stream.settings import Settings as Settings
+
+# Imported at first use, so that each command loads only what it needs.
+_MODULE_OF = {
+    "Baseline": "baseline.model",
+    "Client": "client",
+    "Episode": "events.episode",
+    "RejectedError": "errors",
+    "Results": "engine.library",
+    "Scored": "events.outputs",
+    "Scorer": "engine.library",
+    "Settings": "settings",
+    "SurpriseError": "errors",
+    "Tick": "events.outputs",
+    "Trace": "events.episode",
+    "load_baselines": "engine.baseline_files",
+    "render_memories": "scoring.memories",
+    "save_baselines": "engine.baseline_files",
+    "train": "engine.library",
+}
+__all__ = list(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

@@ -31,7 +31,9 @@ def decode_baselines(raw: bytes) -> list[Baseline]:
         raise UnreadableBaselineError("this is not a baseline; make one with `surprise-stream train`")
     _, version, checksum = _HEADER.unpack_from(raw)
     if version > FORMAT_VERSION:
-        raise UnreadableBaselineError(f"the baseline is in format {version}; upgrade surprise-stream to read it")
+        raise UnreadableBaselineError(
+            f"the baseline is in format {version}; upgrade surprise-stream to read it"
+        )
     body = memoryview(raw)[_HEADER.size :]
     if hashlib.sha256(body).digest() != checksum:
         raise UnreadableBaselineError("the baseline is damaged: its checksum does not match; train it again")

@@ -54,7 +54,9 @@ class Tallies:
         self.arousal.add(np.array([episode.arousal for episode in episodes], dtype=np.float64))
         self._contexts.update([episode.context for episode in episodes])
         self._types.update([episode.type for episode in episodes])
-        self._transitions.update(zip(seen.previous_types[linked].tolist(), seen.types[linked].tolist(), strict=True))
+        self._transitions.update(
+            zip(seen.previous_types[linked].tolist(), seen.types[linked].tolist(), strict=True)
+        )
         self._outcomes.update(
             (episode.context, episode.trace.success)
             for episode in episodes
@@ -70,7 +72,10 @@ class Tallies:
         return {name for name, _ in self._contexts.most_common(MAX_CONTEXTS)}
 
     def outcomes(self) -> dict[str, tuple[int, int]]:
-        counts = {name: (self._outcomes[name, True], self._outcomes[name, False]) for name in sorted(self.contexts())}
+        counts = {
+            name: (self._outcomes[name, True], self._outcomes[name, False])
+            for name in sorted(self.contexts())
+        }
         return {name: pair for name, pair in counts.items() if any(pair)}
 
     def sequence(self) -> SequenceModel:

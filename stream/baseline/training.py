@@ -74,7 +74,9 @@ class Training:
                 retired_spaces=self._retired_spaces,
                 topics=fit_topics(uniform),
                 contexts=fit_contexts(kept, tallies.contexts()),
-                emotion=EmotionModel(tallies.valence.spread(), tallies.arousal.spread(), _valence_steps(uniform)),
+                emotion=EmotionModel(
+                    tallies.valence.spread(), tallies.arousal.spread(), _valence_steps(uniform)
+                ),
                 sequence=tallies.sequence(),
                 outcomes=tallies.outcomes(),
                 novelty_quantiles=np.zeros(0),

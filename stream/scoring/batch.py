@@ -117,7 +117,9 @@ def _scored(seen: Observations, baseline: Baseline | None, settings: ScoringSett
     return scored
 
 
-def _ticks(run: Run, scored: list[Scored], baseline: Baseline | None, settings: ScoringSettings) -> list[Tick]:
+def _ticks(
+    run: Run, scored: list[Scored], baseline: Baseline | None, settings: ScoringSettings
+) -> list[Tick]:
     ticks = []
     for episode, result in zip(run.seen.episodes, scored, strict=True):
         expectation = baseline.expected_success(episode.context) if baseline and episode.trace else None

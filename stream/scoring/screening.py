@@ -30,10 +30,12 @@ def screen(
     return fit, refused
 
 
-def _errors(run: Sequence[AcceptedEpisode], space: Space, baseline: Baseline | None) -> dict[int, RejectedError]:
+def _errors(
+    run: Sequence[AcceptedEpisode], space: Space, baseline: Baseline | None
+) -> dict[int, RejectedError]:
     rows = [row for row, episode in enumerate(run) if episode.embedding]
-    if baseline and baseline.space not in (None, space) and space not in baseline.retired_spaces:
-        return dict.fromkeys(rows, _other_space(space, baseline))
+    if baseline and baseline.space and space not in (baseline.space, *baseline.retired_spaces):
+        return dict.fromkeys(rows, other_space_error(space, baseline.space))
     raw = b"".join([episode.embedding for episode in run if episode.embedding])
     vectors = np.frombuffer(raw, "<f4").reshape(len(rows), -1)
     finite, nonzero = np.isfinite(vectors).all(axis=1), vectors.any(axis=1)
@@ -47,9 +49,9 @@ def _errors(run: Sequence[AcceptedEpisode], space: Space, baseline: Baseline | N
     }
 
 
-def _other_space(space: Space, baseline: Baseline) -> RejectedError:
+def other_space_error(space: Space, expected: Space) -> RejectedError:
     return RejectedError(
         "wrong_model",
-        f"embedding: it has {space}, but the tenant's baseline has {baseline.space}; send vectors and "
+        f"embedding: it has {space}, but the tenant's baseline has {expected}; send vectors and "
         "embedding_model as before, or change models with `surprise-stream baseline switch`",
     )

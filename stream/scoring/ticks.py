@@ -20,7 +20,9 @@ def trace_signals(trace: Trace, learned_expectation: bool | None = None) -> list
         signals.append(TickSignal("prediction_error", 0.6 if success else 0.8, f"{source} {outcome}"))
     if success is False:
         message = excerpt(trace.error_message or "", _EVIDENCE_LENGTH)
-        signals.append(TickSignal("execution_error", 0.9, f"It failed: {message}" if message else "It failed."))
+        signals.append(
+            TickSignal("execution_error", 0.9, f"It failed: {message}" if message else "It failed.")
+        )
     if confidence is not None and confidence < 0.7:
         doubt = round(1 - confidence, 6)
         signals.append(TickSignal("low_confidence", doubt, f"Confidence was only {confidence:.2f}."))

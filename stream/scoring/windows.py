@@ -22,7 +22,9 @@ class Entries(NamedTuple):
     types: Ints
 
 
-def first_sightings(table: AgentTable, slots: Sequence[int], ids: Sequence[str], *, all_new: bool) -> list[int]:
+def first_sightings(
+    table: AgentTable, slots: Sequence[int], ids: Sequence[str], *, all_new: bool
+) -> list[int]:
     """Remember the ids, and give the rows whose id their agent has not sent lately."""
     stored, next_place = table.window_bytes, table.windows["next_id"].tolist()
     rows = []

@@ -1,5 +1,7 @@
 """Settings that change scores."""
 
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict, Field
 
 DEFAULT_EPISODE_TYPES = {
@@ -19,6 +21,9 @@ class ScoringSettings(BaseModel):
 
     embedder: str = Field(
         "Xenova/all-MiniLM-L6-v2", description="Hub name or folder of the model that embeds text."
+    )
+    embedder_precision: Literal["int8", "float32"] = Field(
+        "int8", description="Which of its graphs to run. Their vectors count as different models."
     )
     estimate_valence: bool = Field(True, description="Estimate a missing valence from the text.")
     episode_types: dict[str, list[str]] = Field(

@@ -1,0 +1,79 @@
+"""The command tree, and the settings flags that every command shares."""
+
+import functools
+import inspect
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from stream.errors import SurpriseError
+from stream.settings import Settings, load_settings
+
+TRY = "Try it"
+FILES = "Files, with no server"
+STREAM = "Talk to a running system"
+SERVICES = "Services"
+OPERATE = "Operate"
+
+app = typer.Typer(
+    help="Tells AI agents which of their experiences were surprising.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _shared_flags(
+    kafka: Annotated[
+        str | None,
+        typer.Option(help="Kafka bootstrap servers.", metavar="HOST:PORT", rich_help_panel="Settings"),
+    ] = None,
+    redis: Annotated[
+        str | None, typer.Option(help="Redis URL.", metavar="URL", rich_help_panel="Settings")
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(help="A TOML file of settings.", rich_help_panel="Settings")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="NAME=VALUE",
+            help="Any setting; `surprise-stream settings` lists them.",
+            rich_help_panel="Settings",
+        ),
+    ] = None,
+) -> Settings:
+    flags = dict(map(_parse_assignment, assignments or []))
+    flags |= {name: value for name, value in (("kafka", kafka), ("redis", redis)) if value is not None}
+    return load_settings(config, **flags)
+
+
+def with_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's first parameter, `settings`, by the shared flags."""
+    shared = inspect.signature(_shared_flags).parameters
+    own = list(inspect.signature(command).parameters.values())[1:]
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        command(_shared_flags(**{name: arguments.pop(name) for name in shared}), **arguments)
+
+    parameters = [*own, *shared.values()]
+    run.__dict__["__signature__"] = inspect.Signature(parameters)
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def _parse_assignment(assignment: str) -> tuple[str, Any]:
+    name, equals, value = assignment.partition("=")
+    if not equals:
+        raise SurpriseError(f"--set takes NAME=VALUE, and {name!r} has no '='")
+    name = name.strip().replace("-", "_").lower()
+    try:
+        return name, json.loads(value) if value.startswith(("[", "{")) and name != "kafka" else value
+    except ValueError as error:
+        raise SurpriseError(f"setting {name}: write a list or a table as JSON ({error})") from None

@@ -1,0 +1,45 @@
+"""Bad records in a file, reported with their line."""
+
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+import typer
+
+from stream.cli.terminal import complain
+from stream.errors import RejectedError
+from stream.events.outputs import Rejected
+from stream.formats.files import FileRecord
+
+_MOST_SHOWN = 100
+
+
+class BadRecords:
+    """Names them on standard error and, where asked, copies them to a file in the rejected topic's form."""
+
+    def __init__(self, source: Path, copies: BinaryIO | None = None) -> None:
+        self._source = "<stdin>" if str(source) == "-" else str(source)
+        self._copies = copies
+        self.count = 0
+
+    def report(self, bad: tuple[FileRecord, RejectedError]) -> None:
+        record, error = bad
+        self.count += 1
+        if self.count <= _MOST_SHOWN:
+            complain(f"{self._source}:{record.line}: {error}")
+        if self._copies:
+            rejected = Rejected(
+                topic=self._source,
+                partition=0,
+                offset=record.line,
+                cause=error.cause,
+                reason=str(error),
+                original=record.raw,
+            )
+            self._copies.write(msgspec.json.encode(rejected) + b"\n")
+
+    def fail_if_any(self) -> None:
+        if self.count:
+            shown = f"; the first {_MOST_SHOWN} are above" if self.count > _MOST_SHOWN else ""
+            complain(f"{self.count:,} record{'s were' if self.count > 1 else ' was'} rejected{shown}")
+            raise typer.Exit(1)

@@ -1,0 +1,70 @@
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
+import msgspec
+import typer
+
+from stream.cli.app import FILES, app, with_settings
+from stream.cli.terminal import counted, out, print_scored, progress_bar, tell
+from stream.errors import SurpriseError
+from stream.settings import Settings
+
+
+@app.command(rich_help_panel=FILES)
+@with_settings
+def score(
+    settings: Settings,
+    file: Annotated[Path, typer.Argument(help="Episodes; - is standard input.")],
+    baseline: Annotated[
+        Path | None, typer.Option(help="From `train`. Without it, learn while reading.")
+    ] = None,
+    ticks: Annotated[Path | None, typer.Option(help="Write the ticks here, as JSON Lines.")] = None,
+    rejects: Annotated[Path | None, typer.Option(help="Write the rejected records here.")] = None,
+) -> None:
+    """Score a file: a table on a terminal, JSON Lines when piped. Exits with 1 if any record was rejected."""
+    from stream.cli.bad_records import BadRecords
+    from stream.engine.baseline_files import load_baselines
+    from stream.engine.core import Engine
+    from stream.engine.learning import Learner
+    from stream.engine.offline_scoring import OfflineScoring
+    from stream.formats.files import read_records
+
+    scoring = OfflineScoring(
+        Engine(settings),
+        {each.tenant: each for each in load_baselines(baseline)}
+        if baseline
+        else Learner(settings, settings.training_days, settings.retrain_days),
+    )
+    encode_lines, as_table = msgspec.json.Encoder().encode_lines, sys.stdout.isatty()
+    repeats, tenants = 0, set[str]()
+    with ExitStack() as stack:
+        tick_file = _open_output(stack, ticks, [file, baseline, rejects])
+        bad = BadRecords(file, _open_output(stack, rejects, [file, baseline]))
+        progress = stack.enter_context(progress_bar(shown=not out.is_terminal))
+        for batch in scoring.score(counted(progress, read_records(file), "Scoring")):
+            if as_table and batch.scored:
+                print_scored(batch.scored, header=not tenants)
+            else:
+                sys.stdout.buffer.write(encode_lines(batch.scored))
+                sys.stdout.buffer.flush()
+            if tick_file:
+                tick_file.write(encode_lines(batch.ticks))
+            for each in batch.bad:
+                bad.report(each)
+            repeats += batch.repeats
+            tenants.update(episode.tenant for episode in batch.scored)
+    if repeats:
+        tell(f"Left out {repeats:,} that repeat an id which their agent had just sent.")
+    if baseline and (missing := sorted(tenants - scoring.baselines.keys())):
+        tell(
+            f"{baseline} has no baseline for {', '.join(map(repr, missing[:5]))}, so those scores are provisional."
+        )
+    bad.fail_if_any()
+
+
+def _open_output(stack: ExitStack, path: Path | None, others: list[Path | None]) -> BinaryIO | None:
+    if path and any(other and other.resolve() == path.resolve() for other in others):
+        raise SurpriseError(f"{path} is named twice, and writing would overwrite it; choose another name")
+    return stack.enter_context(path.open("wb")) if path else None

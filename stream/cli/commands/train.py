@@ -1,0 +1,77 @@
+import asyncio
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stream.cli.app import FILES, app, with_settings
+from stream.cli.terminal import counted, print_table, progress_bar, tell
+from stream.errors import SurpriseError
+from stream.settings import Settings
+
+_DEFAULT_OUTPUT = Path("baseline.bin")
+
+
+@app.command(rich_help_panel=FILES)
+@with_settings
+def train(
+    settings: Settings,
+    history: Annotated[Path, typer.Argument(help="Past episodes; - is standard input.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help=f"Where to save it; {_DEFAULT_OUTPUT} unless published."),
+    ] = None,
+    labels: Annotated[
+        Path | None, typer.Option(help="`id` and `surprising` for episodes of HISTORY.")
+    ] = None,
+    publish: Annotated[
+        bool, typer.Option("--publish", help="Make it the running workers' baseline.")
+    ] = False,
+) -> None:
+    """Build each tenant's baseline from a file. Exits with 1 if any record was rejected."""
+    from stream.cli.bad_records import BadRecords
+    from stream.engine.baseline_files import save_baselines
+    from stream.engine.core import Engine
+    from stream.engine.labels import decode_labels
+    from stream.engine.offline_training import train_records
+    from stream.formats.files import read_records
+
+    output = output or (None if publish else _DEFAULT_OUTPUT)
+    if output and output.resolve() in [given.resolve() for given in (history, labels) if given]:
+        raise SurpriseError(f"saving to {output} would overwrite the input; choose another name")
+    known_labels = decode_labels(read_records(labels), str(labels)) if labels else []
+    bad = BadRecords(history)
+    with progress_bar() as progress:
+        records = counted(progress, read_records(history), "Training")
+        trained = train_records(Engine(settings), records, known_labels, settings.training_days, bad.report)
+    if not trained.baselines:
+        raise SurpriseError(f"{history} holds no episode to train on")
+
+    print_table(
+        ["tenant", "version", "episodes", "vectors", "provisional"],
+        [
+            (
+                each.tenant,
+                each.version,
+                f"{each.episode_count:,}",
+                each.space or "none",
+                "yes" * each.provisional,
+            )
+            for each in trained.baselines
+        ],
+    )
+    if left_out := sum(trained.episodes_read.values()) - sum(
+        each.episode_count for each in trained.baselines
+    ):
+        tell(f"Left out {left_out:,}: repeated ids, or over {settings.training_days} days before the newest.")
+    if unmatched := trained.unmatched_labels:
+        tell(f"{len(unmatched):,} labels name no episode of {history}, such as {unmatched[0].id!r}.")
+    if output:
+        save_baselines(trained.baselines, output)
+        tell(f"Saved to {output}.")
+    if publish:
+        from stream.services.baseline_admin import publish_baselines
+
+        asyncio.run(publish_baselines(settings, trained.baselines))
+        tell("Published to the workers.")
+    bad.fail_if_any()

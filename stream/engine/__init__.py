@@ -1,0 +1,1 @@
+"""The one engine behind the worker, the commands and the library."""

@@ -1,0 +1,47 @@
+"""The mathematics, joined to the models that read text."""
+
+from collections.abc import Mapping, Sequence
+
+from stream.baseline.model import Baseline
+from stream.embedding.onnx import OnnxEmbedder
+from stream.embedding.valence import estimate_valence
+from stream.events.episode import AcceptedEpisode, Episode
+from stream.scoring.acceptance import accept
+from stream.scoring.agent_state import AgentStates
+from stream.scoring.batch import Outcome, score_batch
+from stream.scoring.episode_types import TypeTable
+from stream.settings.scoring import ScoringSettings
+
+
+class Engine:
+    """Call `accept` on each episode, then `embed` and `score` on the batch. It holds no agent's state."""
+
+    def __init__(self, settings: ScoringSettings) -> None:
+        self.settings = settings
+        self.embedder = OnnxEmbedder(settings.embedder, precision=settings.embedder_precision)
+        self._types = TypeTable(settings.episode_types)
+        self._estimate_valence = estimate_valence if settings.estimate_valence else None
+
+    def accept(self, episode: Episode, fallback_id: str, received_at: float) -> AcceptedEpisode:
+        """Raises RejectedError."""
+        return accept(episode, fallback_id, received_at, self._types, self._estimate_valence)
+
+    def embed(self, episodes: Sequence[AcceptedEpisode], baselines: Mapping[str, Baseline]) -> None:
+        """Give text-only episodes a vector, unless their tenant's baseline is of another model."""
+        wanting = [
+            episode
+            for episode in episodes
+            if episode.embedding is None and episode.content and self._serves(baselines.get(episode.tenant))
+        ]
+        if wanting:
+            vectors = self.embedder.embed([episode.content or "" for episode in wanting])
+            for episode, vector in zip(wanting, vectors, strict=True):
+                episode.embedding, episode.embedding_model = vector.tobytes(), self.embedder.model
+
+    def score(
+        self, episodes: Sequence[AcceptedEpisode], baselines: Mapping[str, Baseline], states: AgentStates
+    ) -> Outcome:
+        return score_batch(episodes, baselines, states, self.settings)
+
+    def _serves(self, baseline: Baseline | None) -> bool:
+        return baseline is None or baseline.space is None or baseline.space.model == self.embedder.model

@@ -1,0 +1,67 @@
+"""Baselines learned while reading, by the trainer's rule. Episodes' own time stands in for the clock."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from stream.baseline.model import Baseline
+from stream.baseline.schedule import (
+    FIRST_BASELINE_AFTER,
+    RETRAIN_DAYS,
+    TRAINING_DAYS,
+    LastTraining,
+    is_due,
+    range_start,
+)
+from stream.baseline.training import Training
+from stream.engine.spool import Spool
+from stream.events.episode import AcceptedEpisode
+from stream.settings.scoring import ScoringSettings
+
+
+@dataclass
+class _Progress:
+    seen: int = 0
+    newest: float = float("-inf")
+    last: LastTraining | None = None
+
+
+class Learner:
+    def __init__(
+        self,
+        settings: ScoringSettings,
+        training_days: int = TRAINING_DAYS,
+        retrain_days: float = RETRAIN_DAYS,
+    ) -> None:
+        self.baselines: dict[str, Baseline] = {}
+        self._settings, self._training_days, self._retrain_days = settings, training_days, retrain_days
+        self._spool = Spool()
+        self._tenants: dict[str, _Progress] = {}
+
+    def room(self, upcoming: Sequence[AcceptedEpisode]) -> int:
+        """How many of one tenant's next episodes can be scored before a baseline may fall due."""
+        progress = self._tenants.setdefault(upcoming[0].tenant, _Progress())
+        for count, episode in enumerate(upcoming, 1):
+            now = max(progress.newest, episode.created_at.timestamp())
+            if is_due(progress.last, progress.seen + count, now, self._retrain_days):
+                return count
+        return len(upcoming)
+
+    def learn(self, tenant: str, history: Sequence[AcceptedEpisode]) -> None:
+        progress = self._tenants[tenant]
+        for episode in history:
+            self._spool.add(episode)
+            progress.newest = max(progress.newest, episode.created_at.timestamp())
+        progress.seen += len(history)
+        if is_due(progress.last, progress.seen, progress.newest, self._retrain_days):
+            self._retrain(tenant, progress.newest)
+            progress.last = LastTraining(progress.seen, self.baselines[tenant].episode_count, progress.newest)
+
+    def _retrain(self, tenant: str, newest: float) -> None:
+        current = self.baselines.get(tenant)
+        space = (current and current.space) or self._spool.commonest_space(tenant)
+        training = Training(tenant, space, self._settings)
+        since = range_start(newest, first=current is None, training_days=self._training_days)
+        for batch in self._spool.read(tenant, since):
+            training.add([episode for _, episode in batch])
+        if current is None or training.episode_count >= min(current.episode_count, FIRST_BASELINE_AFTER):
+            self.baselines[tenant] = training.fit()

@@ -1,0 +1,92 @@
+"""The engine as programs call it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from stream.baseline.model import Baseline
+from stream.engine.core import Engine
+from stream.engine.intake import BadRecord
+from stream.engine.labels import decode_labels
+from stream.engine.learning import Learner
+from stream.engine.offline_scoring import OfflineScoring
+from stream.engine.offline_training import train_records
+from stream.errors import RejectedError
+from stream.events.encoding import EpisodeLike, encode_episode
+from stream.events.outputs import Scored, Tick
+from stream.formats.files import FileRecord
+from stream.settings import Settings
+
+
+@dataclass
+class Results:
+    """`scored` and `ticks` line up, in the order of the input."""
+
+    scored: list[Scored] = field(default_factory=list)
+    ticks: list[Tick] = field(default_factory=list)
+    rejected: list[tuple[int, RejectedError]] = field(default_factory=list)  # with its index in the input
+    repeats: int = 0
+
+
+class Scorer:
+    """Scores episodes in this process, keeping each agent's window between calls. Not thread-safe.
+
+    Without `baselines` it learns them as it reads.
+    """
+
+    def __init__(
+        self, baselines: Iterable[Baseline] | None = None, *, settings: Settings | None = None
+    ) -> None:
+        settings = settings or Settings()
+        self._scoring = OfflineScoring(
+            Engine(settings),
+            Learner(settings, settings.training_days, settings.retrain_days)
+            if baselines is None
+            else {baseline.tenant: baseline for baseline in baselines},
+        )
+        self._given = 0
+
+    @property
+    def baselines(self) -> list[Baseline]:
+        """The baseline in use for each tenant."""
+        return list(self._scoring.baselines.values())
+
+    def score(self, episodes: Iterable[EpisodeLike]) -> Results:
+        """A bad episode is listed in `rejected`, and its neighbours are scored."""
+        results, first = Results(), self._given + 1
+        records = list(_numbered(episodes, first))
+        self._given += len(records)
+        for batch in self._scoring.score(records):
+            results.scored += batch.scored
+            results.ticks += batch.ticks
+            results.rejected += [(record.line - first, error) for record, error in batch.bad]
+            results.repeats += batch.repeats
+        return results
+
+
+def train(
+    history: Iterable[EpisodeLike],
+    *,
+    labels: Iterable[Mapping[str, Any]] = (),
+    settings: Settings | None = None,
+) -> list[Baseline]:
+    """One baseline for each tenant in `history`. Raises RejectedError at a bad episode."""
+    settings = settings or Settings()
+    known_labels = decode_labels(_numbered(labels, 0), "labels")
+    return train_records(
+        Engine(settings), _numbered(history, 1), known_labels, settings.training_days, _raise
+    ).baselines
+
+
+def _numbered(items: Iterable[EpisodeLike], first: int) -> Iterator[FileRecord]:
+    if isinstance(items, Mapping):
+        raise TypeError("expected a list of episodes or labels, not one; put it in a list")
+    for number, item in enumerate(items, first):
+        try:
+            yield FileRecord(number, encode_episode(item))
+        except RejectedError as error:
+            yield FileRecord(number, b"", error)
+
+
+def _raise(bad: BadRecord) -> None:
+    raise RejectedError(bad.error.cause, f"history[{bad.record.line - 1}]: {bad.error}")

@@ -1,0 +1,64 @@
+"""Records scored with no server, from empty windows."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from stream.baseline.model import Baseline
+from stream.engine.core import Engine
+from stream.engine.intake import BadRecord, Intake, take_in
+from stream.engine.learning import Learner
+from stream.events.episode import AcceptedEpisode
+from stream.events.outputs import Scored, Tick
+from stream.formats.files import FileRecord
+from stream.scoring.agent_state import AgentKey, AgentState
+from stream.scoring.batch import Outcome, by_tenant
+
+
+@dataclass
+class ScoredBatch:
+    """Each list is in the order of the input."""
+
+    scored: list[Scored] = field(default_factory=list)
+    ticks: list[Tick] = field(default_factory=list)
+    bad: list[BadRecord] = field(default_factory=list)
+    repeats: int = 0
+
+
+class OfflineScoring:
+    """Keeps agents' state between calls. `baselines` are either fixed, or a Learner's."""
+
+    def __init__(self, engine: Engine, baselines: Mapping[str, Baseline] | Learner) -> None:
+        self._engine = engine
+        self._learner = baselines if isinstance(baselines, Learner) else None
+        self.baselines = baselines.baselines if isinstance(baselines, Learner) else baselines
+        self._states: dict[AgentKey, AgentState] = {}
+
+    def score(self, records: Iterable[FileRecord]) -> Iterator[ScoredBatch]:
+        for intake in take_in(self._engine, records):
+            yield self._score_intake(intake)
+
+    def _score_intake(self, intake: Intake) -> ScoredBatch:
+        results: dict[int, tuple[Scored, Tick]] = {}
+        batch = ScoredBatch()
+        for tenant, episodes in by_tenant(intake.episodes).items():
+            for outcome in self._outcomes(tenant, episodes):
+                pairs = zip(outcome.scored, outcome.ticks, strict=True)
+                results.update(zip(map(id, outcome.history), pairs, strict=True))
+                intake.refuse(outcome.refused)
+                batch.repeats += outcome.repeats
+        for episode in intake.episodes:
+            if id(episode) in results:
+                batch.scored.append(results[id(episode)][0])
+                batch.ticks.append(results[id(episode)][1])
+        batch.bad = intake.bad
+        return batch
+
+    def _outcomes(self, tenant: str, episodes: Sequence[AcceptedEpisode]) -> Iterator[Outcome]:
+        while episodes:
+            room = self._learner.room(episodes) if self._learner else len(episodes)
+            part, episodes = episodes[:room], episodes[room:]
+            self._engine.embed(part, self.baselines)
+            outcome = self._engine.score(part, self.baselines, self._states)
+            if self._learner:
+                self._learner.learn(tenant, outcome.history)
+            yield outcome

@@ -1,0 +1,61 @@
+"""Baselines from records in hand, with no server."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from stream.baseline.model import Baseline
+from stream.baseline.schedule import range_start
+from stream.baseline.training import Training
+from stream.engine.core import Engine
+from stream.engine.intake import BadRecord, take_in
+from stream.engine.labels import Label, LabelMatcher
+from stream.engine.spool import Spool
+from stream.formats.files import FileRecord
+from stream.scoring.screening import other_space_error, screen
+from stream.scoring.spaces import space_of
+
+
+@dataclass
+class Trained:
+    baselines: list[Baseline]
+    episodes_read: dict[str, int]
+    unmatched_labels: list[Label]
+
+
+def train_records(
+    engine: Engine,
+    records: Iterable[FileRecord],
+    labels: Iterable[Label],
+    days: int,
+    report: Callable[[BadRecord], None],
+) -> Trained:
+    """One baseline for each tenant, in its commonest embedding space. Bad records are reported and left out."""
+    spool, matcher = Spool(), LabelMatcher(labels)
+    for intake in take_in(engine, records):
+        fit, refused = screen(intake.episodes, None)
+        intake.refuse(refused)
+        engine.embed(fit, {})
+        for episode in fit:
+            spool.add(episode, intake.record_of(episode).line)
+            matcher.show(episode)
+        for bad in intake.bad:
+            report(bad)
+    labels_of, unmatched = matcher.match()
+
+    baselines = []
+    for tenant in spool.tenants():
+        space = spool.commonest_space(tenant)
+        training = Training(tenant, space, engine.settings, labels_of.get(tenant))
+        for batch in spool.read(tenant, range_start(spool.newest(tenant), first=False, training_days=days)):
+            usable = []
+            for line, episode in batch:
+                own = space_of(episode)
+                # Text among a producer's own vectors is no fault: it is scored without a vector.
+                if own and space and own != space and own.model != engine.embedder.model:
+                    report(BadRecord(FileRecord(line, b""), other_space_error(own, space)))
+                else:
+                    usable.append(episode)
+            training.add(usable)
+        if training.episode_count:
+            baselines.append(training.fit())
+    return Trained(baselines, {tenant: spool.count(tenant) for tenant in spool.tenants()}, unmatched)
