@@ -41,7 +41,7 @@ def decode_baselines(raw: bytes) -> list[Baseline]:
 
 
 def with_version(baseline: Baseline) -> Baseline:
-    """Name the baseline after its newest episode and its content, so that equal training gives equal names."""
+    """Name the baseline after its newest episode and its content: equal training gives equal names."""
     digest = hashlib.sha256(encode_baselines([msgspec.structs.replace(baseline, version="")])).hexdigest()
     return msgspec.structs.replace(baseline, version=f"{baseline.trained_through:%Y%m%d}-{digest[:10]}")
 

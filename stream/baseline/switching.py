@@ -9,7 +9,7 @@ from stream.scoring.spaces import Space
 
 
 def switched_to(baseline: Baseline, space: Space) -> Baseline:
-    """A provisional baseline that takes vectors of `space`, and keeps all that did not depend on the old ones."""
+    """A provisional baseline for vectors of `space`. It keeps all that did not depend on the old ones."""
     retired = [old for old in (*baseline.retired_spaces, baseline.space) if old and old != space]
     return with_version(
         msgspec.structs.replace(

@@ -57,7 +57,7 @@ class LabelMatcher:
             senders = [sender for sender in self._senders[str(label.id)] if label.fits(*sender)]
             if len(senders) > 1:
                 raise SurpriseError(
-                    f"the label for {label.id!r} fits episodes of {len(senders)} agents; add tenant and agent_id"
+                    f"the label for {label.id!r} fits {len(senders)} agents; add tenant and agent_id"
                 )
             if not senders:
                 unmatched.append(label)

@@ -29,7 +29,7 @@ def train_records(
     days: int,
     report: Callable[[BadRecord], None],
 ) -> Trained:
-    """One baseline for each tenant, in its commonest embedding space. Bad records are reported and left out."""
+    """One baseline for each tenant, in its commonest embedding space. Bad records are left out."""
     spool, matcher = Spool(), LabelMatcher(labels)
     for intake in take_in(engine, records):
         fit, refused = screen(intake.episodes, None)

@@ -22,7 +22,7 @@ def stability(surprise: Floats) -> Floats:
 
 
 def render_memories(ranked: Iterable[Scored]) -> str:
-    """A numbered list for an agent's prompt. Key moments in ranks 1 and 2 are in full, all else in summary."""
+    """A numbered list for an agent's prompt. Key moments in ranks 1 and 2 in full, all else in summary."""
     lines = []
     for rank, memory in enumerate(ranked, 1):
         heading = f"{rank}. [{memory.created_at:%Y-%m-%d %H:%M} UTC]"

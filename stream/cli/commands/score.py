@@ -58,9 +58,7 @@ def score(
     if repeats:
         tell(f"Left out {repeats:,} that repeat an id which their agent had just sent.")
     if baseline and (missing := sorted(tenants - scoring.baselines.keys())):
-        tell(
-            f"{baseline} has no baseline for {', '.join(map(repr, missing[:5]))}, so those scores are provisional."
-        )
+        tell(f"{baseline} has no baseline for {', '.join(map(repr, missing[:5]))}; scored as new.")
     bad.fail_if_any()
 
 
