@@ -24,7 +24,9 @@ def fit_contexts(sample: Observations, names: Iterable[str]) -> dict[str, Floats
     for row in np.flatnonzero(sample.has_vector).tolist():
         rows.get(sample.episodes[row].context, []).append(row)
     return {
-        name: _centroids(sample.units[members], min(CENTROIDS_PER_CONTEXT, len(members) // 2))
+        name: _centroids(sample.units[members], min(CENTROIDS_PER_CONTEXT, len(members) // 2)).astype(
+            np.float32
+        )
         for name, members in rows.items()
         if len(members) >= LEAST_CONTEXT_EPISODES
     }

@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
+from stream.baseline.familiar import Familiar
+from stream.baseline.scales import Calibration
 from stream.scoring.arrays import Floats, Ints
 from stream.scoring.observations import type_code
 from stream.scoring.spaces import Space
@@ -13,7 +15,8 @@ from stream.scoring.spaces import Space
 PROVISIONAL_BELOW = 200
 UNSEEN_TRANSITION = 0.01
 
-_LEAST_OUTCOMES = 5
+_LEAST_OUTCOMES = 3
+_LIKELY = 0.75
 
 
 class Spread(Struct, frozen=True):
@@ -63,14 +66,21 @@ class Baseline(Struct, frozen=True, kw_only=True, eq=False):
     emotion: EmotionModel
     sequence: SequenceModel
     outcomes: dict[str, tuple[int, int]]  # each context's successes and failures
-    novelty_quantiles: Floats
+    familiar: Familiar | None = None
+    calibration: Calibration = Calibration()
+    flagged_share: float = 0.0  # of its own history, scored out of fold
 
     @property
     def provisional(self) -> bool:
         return self.episode_count < PROVISIONAL_BELOW
 
-    def expected_success(self, context: str) -> bool | None:
+    def success_chance(self, context: str) -> float | None:
+        """By Laplace's rule, where the context has enough earlier outcomes."""
         successes, failures = self.outcomes.get(context, (0, 0))
-        if successes + failures < _LEAST_OUTCOMES or 0.25 < successes / (successes + failures) < 0.75:
+        if successes + failures < _LEAST_OUTCOMES:
             return None
-        return successes > failures
+        return (successes + 1) / (successes + failures + 2)
+
+    def expected_success(self, context: str) -> bool | None:
+        chance = self.success_chance(context)
+        return None if chance is None or 1 - _LIKELY < chance < _LIKELY else chance > 0.5

@@ -5,11 +5,12 @@ import numpy as np
 
 from stream.baseline.codec import with_version
 from stream.baseline.model import Baseline
+from stream.baseline.scales import Calibration
 from stream.scoring.spaces import Space
 
 
 def switched_to(baseline: Baseline, space: Space) -> Baseline:
-    """A provisional baseline for vectors of `space`. It keeps all that did not depend on the old ones."""
+    """A provisional baseline for vectors of `space`. It keeps emotion, sequence and outcomes."""
     retired = [old for old in (*baseline.retired_spaces, baseline.space) if old and old != space]
     return with_version(
         msgspec.structs.replace(
@@ -19,5 +20,8 @@ def switched_to(baseline: Baseline, space: Space) -> Baseline:
             retired_spaces=retired,
             topics=np.zeros((0, space.dimension)),
             contexts={},
+            familiar=None,
+            calibration=Calibration(),
+            flagged_share=0.0,
         )
     )

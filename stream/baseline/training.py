@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from stream.baseline.calibrating import calibrated
 from stream.baseline.clusters import fit_contexts, fit_topics
 from stream.baseline.codec import with_version
 from stream.baseline.model import Baseline, EmotionModel
@@ -15,7 +16,6 @@ from stream.baseline.sampling import SAMPLE_SIZE, Labels, Sample
 from stream.baseline.tallies import Tallies
 from stream.events.episode import AcceptedEpisode
 from stream.scoring.agent_state import AgentKey, AgentState
-from stream.scoring.novelty import novelty_parts, novelty_scores
 from stream.scoring.observations import Observations, observe
 from stream.scoring.spaces import Space, space_of
 from stream.settings.scoring import ScoringSettings
@@ -79,10 +79,8 @@ class Training:
                 ),
                 sequence=tallies.sequence(),
                 outcomes=tallies.outcomes(),
-                novelty_quantiles=np.zeros(0),
             )
-            quantiles = np.quantile(novelty_scores(novelty_parts(uniform, baseline)), np.linspace(0, 1, 200))
-        return with_version(msgspec.structs.replace(baseline, novelty_quantiles=quantiles))
+            return with_version(calibrated(baseline, kept, self._labels, self._settings))
 
 
 def _valence_steps(sample: Observations) -> tuple[float, float, float] | None:

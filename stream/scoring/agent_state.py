@@ -18,7 +18,8 @@ REMEMBERED_FINGERPRINTS = 64
 WINDOW = np.dtype(
     [
         ("version", "<u4"),
-        ("next_id", "<u4"),
+        ("next_id", "<u2"),
+        ("asked", "<u2"),
         ("times", "<f8", WINDOW_SIZE),
         ("valences", "<f8", WINDOW_SIZE),
         ("types", "<u8", WINDOW_SIZE),
@@ -34,7 +35,6 @@ TRAITS = np.dtype(
         ("deep_ticks", "<u4"),
         ("deep_hour", "<i8"),
         ("level", "<f8"),
-        ("fingerprint_space", "<u8"),
         ("fingerprint_count", "<u8"),
         ("fingerprints", "<u8", (2, REMEMBERED_FINGERPRINTS)),
     ]

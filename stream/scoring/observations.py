@@ -12,11 +12,13 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from stream.events.episode import AcceptedEpisode
-from stream.scoring.agent_state import REMEMBERED_FINGERPRINTS, WINDOW_SECONDS, AgentStates, AgentTable
+from stream.scoring.agent_state import WINDOW_SECONDS, AgentStates, AgentTable
 from stream.scoring.arrays import QUANTUM, Flags, Floats, Ints, lengths
-from stream.scoring.recent_vectors import NO_FINGERPRINT, Turns, advance_fingerprints, advance_means
+from stream.scoring.fingerprints import advance_fingerprints, fingerprints_of
+from stream.scoring.recent_vectors import Turns, advance_means
 from stream.scoring.spaces import Space, runs_of_one_space
 from stream.scoring.windows import Entries, advance_windows, first_sightings
+from stream.scoring.words import asks_question
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,9 @@ class Observations:
     previous_valences: Floats
     has_recent: Flags
     recent_vectors: Ints  # the mean of the agent's `vectors` so far, their weights halving at each step
-    fingerprint_distances: Ints  # bits, to the agent's last 64 vectors, oldest first; or NO_FINGERPRINT
+    fingerprint_distances: Ints  # bits, to the agent's last 64 episodes, oldest first; or NO_FINGERPRINT
+    asks: Flags  # it puts a question
+    answers: Flags  # it follows one
 
     def __len__(self) -> int:
         return len(self.episodes)
@@ -106,56 +110,56 @@ def _observe_run(
     has_previous = earlier[:, 0] & np.isfinite(held.times[previous])
     window_size = in_window.sum(axis=1)
     has_vector = np.array([episode.embedding is not None for episode in episodes])
-    units, vectors, has_recent, recent, distances = _observe_vectors(
-        episodes, has_vector, table, np.array(slots), times, space
-    )
+    units, vectors = _vectors(episodes, int(has_vector.sum()), space)
+    turns = Turns.of(np.array(slots))
+    recent: Ints = np.zeros(vectors.shape, np.int16)
+    has_recent: Flags = np.zeros(0, np.bool_)
+    if space and len(vectors):
+        with_vector = turns if len(vectors) == len(slots) else Turns.of(np.array(slots)[has_vector])
+        recent, has_recent = advance_means(table, with_vector, space, vectors, times[has_vector])
+    asks = [asks_question(episode.content) for episode in episodes]
     return Observations(
         episodes=episodes,
         times=times,
         valences=valences,
         types=types,
         has_vector=has_vector,
-        units=units,
-        vectors=vectors,
+        units=_spread(units, has_vector),
+        vectors=_spread(vectors, has_vector),
         window_size=window_size,
         window_valences=np.where(in_window, held.valences, np.nan),
         has_previous=has_previous,
         previous_types=held.types[previous],
         previous_valences=np.where(has_previous, held.valences[previous], np.nan),
-        has_recent=has_recent & (window_size > 0),
-        recent_vectors=recent,
-        fingerprint_distances=distances,
+        has_recent=_spread(has_recent, has_vector) & (window_size > 0),
+        recent_vectors=_spread(recent, has_vector),
+        fingerprint_distances=advance_fingerprints(table, turns, fingerprints_of(episodes, vectors, space)),
+        asks=np.array(asks),
+        answers=_advance_questions(table, slots, asks) & (window_size > 0),
     )
 
 
-def _observe_vectors(
-    episodes: Sequence[AcceptedEpisode],
-    present: Flags,
-    table: AgentTable,
-    slots: Ints,
-    times: Floats,
-    space: Space | None,
-) -> list[Any]:
+def _advance_questions(table: AgentTable, slots: list[int], asks: list[bool]) -> Flags:
+    """Gives, for each row, whether its agent's last arrival asked a question."""
+    asked, before = table.windows["asked"].tolist(), []
+    for slot, asking in zip(slots, asks, strict=True):
+        before.append(asked[slot])
+        asked[slot] = asking
+    table.windows["asked"] = asked
+    return np.array(before, dtype=np.bool_)
+
+
+def _vectors(episodes: Sequence[AcceptedEpisode], count: int, space: Space | None) -> tuple[Floats, Floats]:
     raw = b"".join([episode.embedding for episode in episodes if episode.embedding])
-    shape = (int(present.sum()), space.dimension if space else 0)
-    units = np.frombuffer(raw, "<f4").reshape(shape).astype(np.float64)
+    units = np.frombuffer(raw, "<f4").reshape(count, space.dimension if space else 0).astype(np.float64)
     units /= lengths(units)[:, None]
     vectors = np.multiply(units, QUANTUM, dtype=np.float32)
-    np.rint(vectors, out=vectors)
-    recent: Ints = np.zeros((0, shape[1]), np.int16)
-    has_recent: Flags = np.zeros(0, np.bool_)
-    distances: Ints = np.zeros((0, REMEMBERED_FINGERPRINTS), np.uint8)
-    if space and raw:
-        turns = Turns.of(slots[present])
-        recent, has_recent = advance_means(table, turns, space, vectors, times[present])
-        distances = advance_fingerprints(table, turns, space, vectors)
-    columns = [(units, 0), (vectors, 0), (has_recent, False), (recent, 0), (distances, NO_FINGERPRINT)]
-    return [_spread(column, present, absent) for column, absent in columns]
+    return units, np.rint(vectors, out=vectors)
 
 
-def _spread(column: Any, present: Flags, absent: int) -> Any:
+def _spread(column: Any, present: Flags) -> Any:
     if len(column) == len(present):
         return column
-    full = np.full((len(present), *column.shape[1:]), absent, column.dtype)
+    full = np.zeros((len(present), *column.shape[1:]), column.dtype)
     full[present] = column
     return full

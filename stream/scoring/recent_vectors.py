@@ -1,22 +1,16 @@
-"""What each agent has seen lately, in vector space: a decayed mean, and fingerprints.
+"""What each agent has seen lately, in vector space: a decayed mean.
 
-All of it is integer arithmetic, so it comes out the same however the episodes are cut into batches.
+It is integer arithmetic, so it comes out the same however the episodes are cut into batches.
 """
 
-from functools import lru_cache
-from hashlib import shake_128
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from xxhash import xxh3_64_intdigest
 
-from stream.scoring.agent_state import REMEMBERED_FINGERPRINTS, WINDOW_SECONDS, AgentTable
+from stream.scoring.agent_state import WINDOW_SECONDS, AgentTable
 from stream.scoring.arrays import Flags, Floats, Ints
 from stream.scoring.spaces import Space
-
-FINGERPRINT_BITS = 128
-NO_FINGERPRINT = 255
 
 
 class Turns(NamedTuple):
@@ -71,39 +65,5 @@ def advance_means(
     return before, known
 
 
-def advance_fingerprints(table: AgentTable, turns: Turns, space: Space, vectors: Floats) -> Ints:
-    """Keep each vector's SimHash. Gives its distance in bits to the agent's last ones, oldest first."""
-    traits, tag, size = table.traits, _tag(space), REMEMBERED_FINGERPRINTS
-    words = np.packbits(vectors @ _hyperplanes(space.dimension) > 0, axis=1).view("<u8")
-    same_space = traits["fingerprint_space"][turns.slots] == tag
-    held = np.where(same_space, traits["fingerprint_count"][turns.slots], 0).astype(np.intp)
-
-    # On one tape, each agent's stored fingerprints are followed by its new ones.
-    starts = np.cumsum(turns.counts + size) - turns.counts - size
-    row_starts = starts[turns.owner] + turns.turn
-    distances = np.zeros((len(vectors), size), np.uint8)
-    for word in range(2):
-        tape = np.empty(len(vectors) + size * len(starts), np.uint64)
-        spans = sliding_window_view(tape, size, writeable=True)
-        spans[starts] = traits["fingerprints"][turns.slots, word]
-        tape[row_starts + size] = words[:, word]
-        distances += np.bitwise_count(spans[row_starts] ^ words[:, word, None])
-        traits["fingerprints"][turns.slots, word] = spans[starts + turns.counts]
-    distances[np.arange(size) < size - (held[turns.owner] + turns.turn)[:, None]] = NO_FINGERPRINT
-
-    traits["fingerprint_space"][turns.slots] = tag
-    traits["fingerprint_count"][turns.slots] = np.minimum(held + turns.counts, size)
-    return distances
-
-
 def _tag(space: Space) -> np.uint64:
     return np.uint64(xxh3_64_intdigest(f"{space.dimension}:{space.model or ''}".encode()))
-
-
-@lru_cache(maxsize=8)
-def _hyperplanes(dimension: int) -> Floats:
-    # Stored fingerprints depend on these, and numpy does not promise stable random streams.
-    noise = shake_128(b"surprise-stream fingerprints").digest(dimension * FINGERPRINT_BITS)
-    # Odd weights from -15 to 15 keep the products exact in float32.
-    weights = (np.frombuffer(noise, np.uint8) % 16).astype(np.float32) * 2 - 15
-    return weights.reshape(dimension, FINGERPRINT_BITS)

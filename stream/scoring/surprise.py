@@ -1,14 +1,36 @@
-"""surprise: novelty_score, calibrated against the tenant's history."""
+"""surprise: each signal's rarity in the tenant's history, summed, calibrated again, and faded by repeats.
 
+Arrays here have a row for each signal and a column for each episode.
+"""
+
+from math import log
 from typing import NamedTuple
 
 import numpy as np
 
 from stream.baseline.model import Baseline
-from stream.scoring.arrays import Floats, published
-from stream.scoring.novelty import novelty_scores
+from stream.baseline.scales import Calibration
+from stream.scoring.arrays import Floats, Ints, published
+from stream.scoring.memories import KEY_MOMENT
 from stream.scoring.observations import Observations
+from stream.scoring.scene import Scene
+from stream.scoring.signals import SIGNALS
 from stream.settings.scoring import ScoringSettings
+
+SMALL_GAIN = 0.3
+
+_NAMES = tuple(SIGNALS)
+_EXPLAINERS = [signal.explain for signal in SIGNALS.values()]
+_CEILINGS = np.array([[signal.ceiling] for signal in SIGNALS.values()])
+_DEAF_TO_FILLER = np.array([[not signal.hears_filler] for signal in SIGNALS.values()])
+_UNCALIBRATED = Calibration()
+
+# With no history, evidence is guessed to be about this much, give or take the second.
+_USUAL_EVIDENCE, _EVIDENCE_WIDTH = 3.0, 1.5
+# After three repeats nothing reaches 0.7, and after 64 nothing reaches 0.3.
+_FADING = 0.3
+_ROUTINE = "Expected routine, and this is in line with it."
+_BY_ABSENCE = "Expected the marks of what was labelled routine, but this has none of them."
 
 
 class Appraisal(NamedTuple):
@@ -22,10 +44,75 @@ class Appraisal(NamedTuple):
 def appraise(
     seen: Observations, parts: Floats, baseline: Baseline | None, settings: ScoringSettings
 ) -> Appraisal:
-    novelty = surprise = novelty_scores(parts)
-    if baseline:
-        below = np.searchsorted(baseline.novelty_quantiles, novelty - 1e-6) / len(baseline.novelty_quantiles)
-        surprise = np.interp(below, [0, 1 - settings.flagged_share, 1], [0, 0.7, 1])
-    values = published(surprise).tolist()
-    reasons = ["Unlike this tenant's history." if value >= 0.7 else "As expected." for value in values]
-    return Appraisal(values, [{"novelty": value} for value in values], reasons)
+    scene = Scene(seen, parts, baseline)
+    calibration = baseline.calibration if baseline else _UNCALIBRATED
+    strengths = measure(scene)
+    rarities = rarities_of(strengths, calibration)
+    shares = rarities * weights_of(calibration)[:, None]
+    surprise = surprise_of(total(shares, calibration), scene.repeats, calibration, settings.flagged_share)
+    shown = on_scale(rarities, settings.flagged_share).round(3).T.tolist()
+    signals = [dict(zip(_NAMES, values)) for values in shown]  # noqa: B905
+    return Appraisal(surprise.tolist(), signals, _reasons(scene, surprise, shares))
+
+
+def measure(scene: Scene) -> Floats:
+    """Each signal's strength; NaN where it cannot tell."""
+    strengths = np.array([signal.measure(scene) for signal in SIGNALS.values()])
+    strengths[_DEAF_TO_FILLER & scene.only_filler] *= 0
+    return strengths
+
+
+def rarities_of(strengths: Floats, calibration: Calibration) -> Floats:
+    rarities = np.fmax(strengths, 0)
+    for row, name in enumerate(_NAMES):
+        if scale := calibration.scales.get(name):
+            rarities[row] = scale.rarity(rarities[row])
+    return np.asarray(np.minimum(rarities, _CEILINGS))
+
+
+def weights_of(calibration: Calibration) -> Floats:
+    return np.array([calibration.weights.get(name, signal.weight) for name, signal in SIGNALS.items()])
+
+
+def total(shares: Floats, calibration: Calibration) -> Floats:
+    # Unlike sum, this adds in the same order whatever the batch's size.
+    evidence: Floats = np.cumsum(shares, axis=0)[-1] + calibration.offset
+    return evidence
+
+
+def guessed_rarity(evidence: Floats) -> Floats:
+    return np.logaddexp(0, (evidence - _USUAL_EVIDENCE) / _EVIDENCE_WIDTH)
+
+
+def surprise_of(evidence: Floats, repeats: Ints, calibration: Calibration, flagged_share: float) -> Floats:
+    rarity = guessed_rarity(evidence)
+    if calibration.overall:
+        rarity = calibration.overall.rarity(rarity)
+    # In a uniform history the slightest difference is rare. It still takes evidence to be surprising.
+    rarity = np.minimum(rarity, np.maximum(evidence, 0))
+    return published(on_scale(rarity, flagged_share) * (1.0 + repeats) ** -_FADING)
+
+
+def on_scale(rarity: Floats, flagged_share: float) -> Floats:
+    """Straight from 0 to 0.7, which `flagged_share` of ordinary traffic reaches, and then ever nearer to 1.
+
+    >>> on_scale(-np.log([0.28, 0.05, 0.001]), 0.05).round(2).tolist()
+    [0.3, 0.7, 0.93]
+    """
+    line = rarity * (KEY_MOMENT / -log(flagged_share))
+    room = 1 - KEY_MOMENT
+    return np.where(line <= KEY_MOMENT, line, 1 - room**2 / np.maximum(line - KEY_MOMENT + room, room))
+
+
+def _reasons(scene: Scene, surprise: Floats, shares: Floats) -> list[str]:
+    reasons = [_ROUTINE] * len(surprise)
+    repeats = scene.repeats.tolist()
+    for row in np.flatnonzero((scene.repeats > 0) & (surprise < KEY_MOMENT)).tolist():
+        reasons[row] = f"Expected by now, as it repeats {repeats[row]} of this agent's recent episodes."
+    explained = (surprise >= np.where(scene.repeats > 0, KEY_MOMENT, SMALL_GAIN)).nonzero()[0]
+    leading = shares[:, explained]
+    for row, signal, share in zip(
+        explained.tolist(), leading.argmax(axis=0).tolist(), leading.max(axis=0).tolist(), strict=True
+    ):
+        reasons[row] = _EXPLAINERS[signal](scene, row) if share > 0 else _BY_ABSENCE
+    return reasons

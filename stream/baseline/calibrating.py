@@ -1,0 +1,104 @@
+"""How rare each signal is in a tenant's history, which is scored out of fold as if it were live."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from stream.baseline.model import Baseline
+from stream.baseline.remembering import Remembering
+from stream.baseline.sampling import SAMPLE_SIZE, Labels
+from stream.baseline.scales import Calibration, Scale
+from stream.baseline.weighing import LEAST_OF_EACH_LABEL, refit
+from stream.events.episode import AcceptedEpisode
+from stream.scoring.arrays import Flags, Floats, Ints
+from stream.scoring.memories import KEY_MOMENT
+from stream.scoring.novelty import novelty_parts
+from stream.scoring.observations import Observations
+from stream.scoring.scene import Scene
+from stream.scoring.signals import SIGNALS
+from stream.scoring.surprise import guessed_rarity, measure, rarities_of, surprise_of, total, weights_of
+from stream.settings.scoring import ScoringSettings
+
+_FOLDS = 10
+
+
+def calibrated(
+    baseline: Baseline, sample: Observations, labels: Labels, settings: ScoringSettings
+) -> Baseline:
+    """Add all that `surprise` needs. The first SAMPLE_SIZE rows of `sample` are the uniform ones."""
+    verdicts = np.array([labels.get((each.agent_id, each.id)) for each in sample.episodes], dtype=float)
+    ordinary = _ordinary(verdicts)
+    remembering = Remembering(sample, verdicts, ordinary)
+    strengths, repeats = _out_of_fold(baseline, sample, remembering, _folds(sample.times, verdicts))
+    usual = ordinary & (np.arange(len(sample)) < SAMPLE_SIZE)
+
+    calibration = Calibration(scales=_scales(strengths[:, usual]))
+    rarities, labelled = rarities_of(strengths, calibration), ~np.isnan(verdicts)
+    weights, offset = refit(
+        rarities.T[labelled], verdicts[labelled], weights_of(calibration), rarities.T[usual]
+    )
+    calibration = replace(
+        calibration,
+        weights=dict(zip(SIGNALS, weights.round(6).tolist(), strict=True)),
+        offset=round(offset, 6),
+    )
+    evidence = total(rarities[:, usual] * weights_of(calibration)[:, None], calibration)
+    calibration = replace(calibration, overall=Scale.fit(guessed_rarity(evidence)))
+    flagged = surprise_of(evidence, repeats[usual], calibration, settings.flagged_share) >= KEY_MOMENT
+    return replace(
+        baseline,
+        familiar=remembering.of(np.ones(len(sample), np.bool_)),
+        calibration=calibration,
+        flagged_share=float(flagged.mean()),
+    )
+
+
+def _ordinary(verdicts: Floats) -> Flags:
+    """All but what is labelled surprising, unless the labels are one-sided or call most things so."""
+    surprising: Flags = verdicts == 1
+    believable = (verdicts == 0).sum() >= LEAST_OF_EACH_LABEL and surprising[:SAMPLE_SIZE].mean() < 0.5
+    return ~surprising if believable else np.ones_like(surprising)
+
+
+def _folds(times: Floats, verdicts: Floats) -> Ints:
+    """Runs of neighbours in time, since a live episode's own conversation is not in history either.
+
+    Labelled rows are dealt separately, so that each fold leaves most of them to learn from.
+    """
+    folds = np.zeros(len(times), np.intp)
+    order = np.argsort(times, kind="stable")
+    for rows in (order[np.isnan(verdicts[order])], order[~np.isnan(verdicts[order])]):
+        folds[rows] = np.arange(len(rows)) * _FOLDS // max(len(rows), 1)
+    return folds
+
+
+def _out_of_fold(
+    baseline: Baseline, sample: Observations, remembering: Remembering, folds: Ints
+) -> tuple[Floats, Ints]:
+    strengths, repeats = np.zeros((len(SIGNALS), len(sample))), np.zeros(len(sample), np.intp)
+    for fold in np.unique(folds).tolist():
+        rows = np.flatnonzero(folds == fold)
+        seen = sample.take(rows)
+        others = replace(
+            baseline,
+            familiar=remembering.of(folds != fold),
+            outcomes=_outcomes_without(baseline, seen.episodes),
+        )
+        scene = Scene(seen, novelty_parts(seen, others), others)
+        strengths[:, rows], repeats[rows] = measure(scene), scene.repeats
+    return strengths, repeats
+
+
+def _outcomes_without(baseline: Baseline, episodes: Sequence[AcceptedEpisode]) -> dict[str, tuple[int, int]]:
+    own = Counter((each.context, each.trace.success) for each in episodes if each.trace)
+    return {
+        context: (max(successes - own[context, True], 0), max(failures - own[context, False], 0))
+        for context, (successes, failures) in baseline.outcomes.items()
+    }
+
+
+def _scales(strengths: Floats) -> dict[str, Scale]:
+    known = {name: row[~np.isnan(row)] for name, row in zip(SIGNALS, strengths, strict=True)}
+    return {name: Scale.fit(values) for name, values in known.items() if len(values)}

@@ -1,0 +1,45 @@
+"""What a tenant has seen before, in bounded size: exemplars, their centre, and words."""
+
+from functools import cached_property
+
+import numpy as np
+from msgspec import Struct
+
+from stream.scoring.arrays import Floats, Ints
+
+NEIGHBOURS = 5
+
+
+class Exemplar(Struct, frozen=True, array_like=True, gc=False):
+    agent_id: str
+    id: str
+    excerpt: str
+
+
+class Leaning(Struct, frozen=True, eq=False):
+    """The direction from episodes labelled routine to those labelled surprising."""
+
+    direction: Floats
+    mean: float  # of history along it
+    deviation: float
+
+
+class Familiar(Struct, frozen=True, kw_only=True, eq=False, dict=True):
+    """Every vector holds whole numbers, on the scale of QUANTUM."""
+
+    exemplars: list[Exemplar]
+    vectors: Ints  # one for each exemplar
+    centre: Floats
+    spread: float  # the usual cosine distance between two episodes
+    vocabulary: Ints  # packed bits, see vocabulary_places; empty where history had no text
+    leaning: Leaning | None
+
+    @cached_property
+    def columns(self) -> Floats:
+        """`vectors`, as the matrix product wants them."""
+        return np.ascontiguousarray(self.vectors.T, dtype=np.float32)
+
+    def knows(self, places: Ints) -> Ints:
+        """1 for each word that history had."""
+        bits: Ints = self.vocabulary[places >> 3] >> (places & 7) & 1
+        return bits

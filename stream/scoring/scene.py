@@ -1,0 +1,72 @@
+"""A batch as the signals see it. What several of them need is worked out once."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from stream.baseline.model import Baseline
+from stream.scoring.arrays import QUANTUM, Floats, Ints
+from stream.scoring.fingerprints import FINGERPRINT_BITS
+from stream.scoring.observations import Observations
+from stream.scoring.words import FILLER, words_of
+
+# Two episodes are repeats when their angle is under this share of the tenant's usual angle.
+_REPEAT_ANGLE = 0.2
+_LEAST_SPREAD = 0.1
+
+
+class Scene:
+    def __init__(self, seen: Observations, parts: Floats, baseline: Baseline | None) -> None:
+        self.seen, self.parts, self.baseline = seen, parts, baseline
+        self.familiar = familiar = baseline.familiar if baseline else None
+        # Exemplars, where there are some and the batch has vectors to compare with them.
+        self.compared = familiar if familiar and familiar.exemplars and seen.has_vector.any() else None
+        # Some models keep all their vectors close together. Distances are taken relative to this.
+        self.spread = max(familiar.spread, _LEAST_SPREAD) if familiar and familiar.exemplars else 1.0
+        self.words = [words_of(each.content) if each.content else [] for each in seen.episodes]
+        self.terms = [set(words) - FILLER for words in self.words]
+        self.word_counts = np.array(list(map(len, self.words)))
+        self.term_counts = np.array(list(map(len, self.terms)))
+        self.only_filler = (self.word_counts > 0) & (self.term_counts == 0)
+
+    @cached_property
+    def similarities(self) -> Floats:
+        """To each exemplar, times QUANTUM squared."""
+        assert self.compared
+        return self.seen.vectors @ self.compared.columns
+
+    @cached_property
+    def nearest(self) -> list[int]:
+        places: list[int] = self.similarities.argmax(axis=1).tolist()
+        return places
+
+    @cached_property
+    def repeats(self) -> Ints:
+        """How many of its agent's last 64 episodes each one all but repeats."""
+        radius = int(_REPEAT_ANGLE * FINGERPRINT_BITS * np.arccos(1 - self.spread) / np.pi)
+        counts: Ints = (self.seen.fingerprint_distances <= max(radius, 5)).sum(axis=1)
+        return counts
+
+    def along(self, direction: Floats, vectors: Floats | None = None) -> Floats:
+        """Exact dot products with one of the baseline's vectors, on the scale of unit vectors."""
+        return np.divide(
+            (self.seen.vectors if vectors is None else vectors) @ direction, QUANTUM**2, dtype=float
+        )
+
+
+class Signal(NamedTuple):
+    """One way in which an episode can surprise.
+
+    `measure` gives each episode a strength: 0 for none, about 1 for an ordinary one, 3 for one in twenty,
+    NaN where it cannot tell. `explain` gives the reason for a row in which this signal leads.
+    """
+
+    weight: float
+    measure: Callable[[Scene], Floats]
+    explain: Callable[[Scene, int], str]
+    # The most that it can count, in nats. A low one keeps a mere hint from making a key moment.
+    ceiling: float = np.inf
+    # Whether it can speak of a text that is only filler, such as "Got it".
+    hears_filler: bool = False

@@ -1,0 +1,49 @@
+"""An outcome against the odds: those that the agent stated, or else those of its context."""
+
+from math import log, nan
+
+import numpy as np
+
+from stream.baseline.model import Baseline
+from stream.events.episode import AcceptedEpisode
+from stream.scoring.arrays import Floats
+from stream.scoring.memories import excerpt
+from stream.scoring.scene import Scene, Signal
+
+_STATED_CHANCE = 0.95
+_SUREST = 0.99
+
+
+def measure(scene: Scene) -> Floats:
+    return np.array([_strength(each, scene.baseline) if each.trace else nan for each in scene.seen.episodes])
+
+
+def _strength(episode: AcceptedEpisode, baseline: Baseline | None) -> float:
+    """The log odds against what happened."""
+    trace = episode.trace
+    if trace is None or trace.success is None:
+        return nan
+    if trace.expected_success is not None:
+        if trace.expected_success == trace.success:
+            return 0.0
+        chance: float | None = _STATED_CHANCE if trace.expected_success else 1 - _STATED_CHANCE
+    else:
+        chance = baseline.success_chance(episode.context) if baseline else None
+    if chance is None and (chance := trace.confidence) is None:
+        return nan
+    against = min(1 - chance if trace.success else chance, _SUREST)
+    return log(against / (1 - against)) if against > 0.5 else 0.0
+
+
+def explain(scene: Scene, row: int) -> str:
+    episode, baseline = scene.seen.episodes[row], scene.baseline
+    assert episode.trace
+    expected, came = ("failure", "succeeded") if episode.trace.success else ("success", "failed")
+    if episode.trace.expected_success is None and baseline and baseline.success_chance(episode.context):
+        successes, failures = baseline.outcomes[episode.context]
+        earlier = f"{max(successes, failures):,} of {successes + failures:,} earlier outcomes"
+        return f"Expected {expected}, like {earlier} in {excerpt(episode.context, 60)}, but it {came}."
+    return f"The agent expected {expected}, but it {came}."
+
+
+SIGNAL = Signal(1.5, measure, explain, hears_filler=True)

@@ -1,0 +1,38 @@
+"""A turn away from what the agent's window was about."""
+
+import numpy as np
+
+from stream.scoring.arrays import QUANTUM, Floats
+from stream.scoring.scene import Scene, Signal
+
+_RARE_DISTANCE = 1.1
+# Keeps a stream that never leaves the centre from having a direction made of noise.
+_STEADYING = 0.005
+# A question tends to open a subject, and an answer stays on it even in other words.
+_QUESTION_STEP = 0.1
+
+
+def measure(scene: Scene) -> Floats:
+    seen = scene.seen
+    recent = seen.recent_vectors.astype(np.float32)
+    product = np.divide(np.vecdot(seen.vectors, recent), QUANTUM**2, dtype=float) + _STEADYING
+    own = np.full(len(seen), 1 + _STEADYING)
+    theirs = np.divide(np.vecdot(recent, recent), QUANTUM**2, dtype=float) + _STEADYING
+    if scene.compared:
+        # The cosine with history's centre taken from both sides, expanded so that every product is exact.
+        centre = scene.compared.centre
+        here, there = scene.along(centre), scene.along(centre, recent)
+        middle = float(centre @ centre) / QUANTUM**2
+        product += middle - here - there
+        own += middle - 2 * here
+        theirs += middle - 2 * there
+    distance = np.maximum(1 - product / np.sqrt(own * theirs), 0)
+    distance *= 1 + _QUESTION_STEP * (seen.asks.astype(float) - seen.answers)
+    return np.where(seen.has_recent, 3 * (distance / _RARE_DISTANCE) ** 4, np.nan)
+
+
+def explain(scene: Scene, row: int) -> str:
+    return "Expected more on the subject of the last few episodes, but this turns to another."
+
+
+SIGNAL = Signal(1.0, measure, explain)

@@ -1,0 +1,39 @@
+"""Content far from the tenant's exemplars, and from what the agent has just seen."""
+
+import numpy as np
+
+from stream.baseline.familiar import NEIGHBOURS
+from stream.scoring.arrays import QUANTUM, Floats
+from stream.scoring.fingerprints import FINGERPRINT_BITS, NO_FINGERPRINT
+from stream.scoring.scene import Scene, Signal
+
+_RARE_DISTANCE = 0.75
+_LEAST_SEEN = 3
+_DISTANCE_OF_BITS = 1 - np.cos(np.pi * np.minimum(np.arange(256) / FINGERPRINT_BITS, 0.5))
+
+
+def measure(scene: Scene) -> Floats:
+    bits = scene.seen.fingerprint_distances
+    recent = _DISTANCE_OF_BITS[bits.min(axis=1)]
+    if scene.compared:
+        count = min(NEIGHBOURS, len(scene.compared.exemplars))
+        closest = np.partition(scene.similarities, -count, axis=1)[:, -count:]
+        distance = np.maximum(1 - closest.sum(axis=1, dtype=float) / (count * QUANTUM**2), 0)
+        # Fingerprints are rough, so one counts only where it is clearly nearer than the exemplars.
+        distance = np.minimum(distance, 3 * recent)
+    else:
+        distance = np.where(bits[:, -_LEAST_SEEN] == NO_FINGERPRINT, np.nan, recent)
+    return np.where(scene.seen.has_vector, 3 * (distance / scene.spread / _RARE_DISTANCE) ** 2, np.nan)
+
+
+def explain(scene: Scene, row: int) -> str:
+    if not scene.compared:
+        return "Expected something like this agent's recent episodes, but this resembles none of them."
+    nearest = scene.compared.exemplars[scene.nearest[row]]
+    # One agent's words never go out in another's results, where erasing it would not reach them.
+    quotable = nearest.excerpt and nearest.agent_id == scene.seen.episodes[row].agent_id
+    name = f"“{nearest.excerpt}”" if quotable else f"episode {nearest.id}"
+    return f"Expected familiar content, but the nearest thing in history is only {name}."
+
+
+SIGNAL = Signal(1.0, measure, explain)
