@@ -26,7 +26,8 @@ class BadRecords:
         record, error = bad
         self.count += 1
         if self.count <= _MOST_SHOWN:
-            complain(f"{self._source}:{record.line}: {error}")
+            item = f" item {record.item}:" if record.item else ""
+            complain(f"{self._source}:{record.line}:{item} {error}")
         if self._copies:
             rejected = Rejected(
                 topic=self._source,

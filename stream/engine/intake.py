@@ -31,7 +31,7 @@ class Intake:
         if record.error:
             self.bad.append(BadRecord(record, record.error))
             return
-        for found, _, fallback_id in unpack(record.raw, f"line-{record.line}"):
+        for found, _, fallback_id in unpack(record.raw, record.position):
             try:
                 if isinstance(found, RejectedError):
                     raise found
@@ -47,7 +47,7 @@ class Intake:
 
     def refuse(self, refusals: Iterable[Refusal]) -> None:
         self.bad += [BadRecord(self.record_of(episode), error) for episode, error in refusals]
-        self.bad.sort(key=lambda bad: bad.record.line)
+        self.bad.sort(key=lambda bad: (bad.record.line, bad.record.item))
 
 
 def take_in(engine: Engine, records: Iterable[FileRecord]) -> Iterator[Intake]:

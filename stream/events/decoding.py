@@ -31,7 +31,10 @@ _FORMS = {
 _LOCATED = re.compile(r"(.*) - at (?:`key` in )?`\$\.((\w+).*)`", re.DOTALL)
 _BYTE = re.compile(r"\(byte (\d+)\)")
 _KEY = re.compile(rb'"(\w{1,64})"\s*:')
+_HALF_PAIR = re.compile(rb"\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]", re.IGNORECASE)
 _TOO_DEEP = f"the record is nested more than {limits.MAX_NESTING} levels deep; flatten it"
+# A number such as 1e15 is four times as long once written again, so smaller records always fit.
+_MAY_OUTGROW_BYTES = 128 * 1024
 
 _decode = msgspec.json.Decoder(Episode).decode
 
@@ -67,6 +70,8 @@ def decode_episode(raw: bytes | None) -> Episode:
         raise RejectedError("empty", "the episode is empty; send content, an embedding or a trace")
     if episode.metadata or episode.somatic_7d:
         _check_nesting(episode.metadata, episode.somatic_7d)
+        if len(raw) > _MAY_OUTGROW_BYTES:
+            _check_written_size(episode)
     return episode
 
 
@@ -86,7 +91,20 @@ def _malformed(raw: bytes, error: msgspec.DecodeError) -> RejectedError:
         keys = _KEY.findall(raw, 0, position)
         field = keys[-1].decode() if keys else "the record"
         return RejectedError("invalid_field", f"{field}: NaN and Infinity are not JSON; send finite numbers")
+    if _HALF_PAIR.search(raw, max(position - 12, 0), position + 6):
+        mend = "cut text between characters, not inside an emoji"
+        return RejectedError("invalid_json", f"a string holds half of a surrogate pair; {mend}")
     return RejectedError("invalid_json", f"{error}; send each episode as one JSON object")
+
+
+def _check_written_size(episode: Episode) -> None:
+    size = len(msgspec.json.encode(msgspec.structs.replace(episode, embedding=None)))
+    if size > limits.MAX_RECORD_BYTES:
+        raise RejectedError(
+            "too_large",
+            f"metadata: with its numbers written out the record has {size:,} bytes and the limit is "
+            f"{limits.MAX_RECORD_BYTES:,}; shorten it",
+        )
 
 
 def _check_nesting(*objects: dict[str, Any] | None) -> None:

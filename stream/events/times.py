@@ -9,17 +9,28 @@ from stream.events.decoding import field_error
 _MILLISECONDS_FROM = 1e11
 # Eight digits are a compact date, not a day in 1970.
 _EPOCH_TEXT = re.compile(r"\d{9,}(\.\d+)?")
+_LEAP_SECOND = re.compile(r"(?<=\d\d:\d\d):60")
 
 
 def parse_time(given: str | float) -> datetime:
     """RFC 3339, or epoch seconds or milliseconds, as UTC. No zone means UTC."""
     try:
-        if isinstance(given, str):
-            text = given.strip().upper()
-            if not _EPOCH_TEXT.fullmatch(text):
-                moment = datetime.fromisoformat(text)
-                return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-        number = float(given)
-        return datetime.fromtimestamp(number / 1000 if number >= _MILLISECONDS_FROM else number, UTC)
+        moment = _from_text(given) if isinstance(given, str) else _from_epoch(given)
     except (ValueError, OverflowError, OSError):
-        raise field_error("created_at", f"{given!r} is not a time") from None
+        raise field_error("created_at", f"{given!r:.60} is not a time") from None
+    # Such as the year 1 or -1, which Go, .NET and others write for a time that was never set.
+    if moment.year < 1970:
+        raise field_error("created_at", f"{given!r:.60} is before 1970")
+    return moment
+
+
+def _from_text(given: str) -> datetime:
+    text = given.strip().upper()
+    if _EPOCH_TEXT.fullmatch(text):
+        return _from_epoch(float(text))
+    moment = datetime.fromisoformat(_LEAP_SECOND.sub(":59", text) if ":60" in text else text)
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _from_epoch(number: float) -> datetime:
+    return datetime.fromtimestamp(number / 1000 if number >= _MILLISECONDS_FROM else number, UTC)

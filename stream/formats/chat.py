@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -89,23 +89,34 @@ def unpack_transcript(document: dict[str, Any], position: str) -> Sequence[Unpac
     shared = {"session_id": name or position} | present({key: document.get(key) for key in sorted(_SHARED)})
     check_bundle(len(messages), MAX_BUNDLE_ITEMS, "messages")
     check_bundle(len(messages) * len(cut(shared, MAX_BUNDLE_BYTES)), MAX_BUNDLE_BYTES, "bytes once unpacked")
-    unpacked: list[Unpacked] = []
+    found = list(_episodes_of(messages, name, shared))
+    if not found:
+        raise RejectedError("empty", "messages: none has text or a tool call; send what was said and done")
+    last = next((fields for _, fields in reversed(found) if isinstance(fields, dict)), {})
+    if isinstance(outcome := document.get("trace"), dict):
+        last["trace"] = (last.get("trace") or {}) | outcome
+    return [
+        adapted(fields, f"{position}.{index}")
+        if isinstance(fields, dict)
+        else (fields, json.dumps(messages[index]).encode(), f"{position}.{index}")
+        for index, fields in found
+    ]
+
+
+def _episodes_of(
+    messages: list[Any], name: str, shared: dict[str, Any]
+) -> Iterator[tuple[int, dict[str, Any] | RejectedError]]:
     calls: _Calls = {}
     for index, given in enumerate(messages):
         try:
             message = _parse(given, f"messages[{index}]")
         except RejectedError as error:
-            unpacked.append((error, json.dumps(given).encode(), f"{position}.{index}"))
+            yield index, error
             continue
         own = {"id": f"{name}.{index}" if name else None, "created_at": given.get("created_at")}
-        if index == len(messages) - 1:
-            own["trace"] = document.get("trace")
         fields = _merged(_describe(message, calls), shared | present(own))
-        if message.role not in _INSTRUCTIONS and (fields["content"] or fields.get("trace")):
-            unpacked.append(adapted(fields, f"{position}.{index}"))
-    if not unpacked:
-        raise RejectedError("empty", "messages: none has text or a tool call; send what was said and done")
-    return unpacked
+        if message.role not in _INSTRUCTIONS and fields["content"]:
+            yield index, fields
 
 
 def _parse(given: Any, where: str) -> _Message:

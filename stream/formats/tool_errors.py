@@ -5,8 +5,8 @@ import re
 
 # Only the start counts: a log or a search result may well mention errors.
 _OPENING = re.compile(
-    r"\W{0,4}(?:(?i:error|exception|fatal|failure)(?:\s*[:!\]\-(]|\s*$|\s+\d{3}\b)"
-    r"|(?i:error (?:(?!handling)\w+ing|in|while|code|occurred)\b|failed(?: to| with|:|\W*$))"
+    r"\W{0,4}(?:(?i:error|exception|fatal|failure)(?:\s*[:!\](]|\s+-|\s*$|\s+\d{3}\b)"
+    r"|(?i:error (?:(?!handling)\w+ing|in|while|code|occurred)\b|failed(?: to| with|:(?! *0\b)|\W*$))"
     r"|(?i:an (?:unexpected )?error (?:has )?occurred)"
     r"|[\w.]{1,100}(?:Error|Exception)(?:[:(]|\s*$)"
     r"|Traceback \(most recent call last\))"

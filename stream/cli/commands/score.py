@@ -7,6 +7,7 @@ import msgspec
 import typer
 
 from stream.cli.app import FILES, app, with_settings
+from stream.cli.file_flags import DateOrderFlag, EncodingFlag, MapFlag, read_with_flags
 from stream.cli.terminal import counted, out, print_scored, progress_bar, tell
 from stream.errors import SurpriseError
 from stream.settings import Settings
@@ -16,12 +17,15 @@ from stream.settings import Settings
 @with_settings
 def score(
     settings: Settings,
-    file: Annotated[Path, typer.Argument(help="Episodes; - is standard input.")],
+    file: Annotated[Path, typer.Argument(help="Episodes as JSON Lines, JSON or CSV; - is standard input.")],
     baseline: Annotated[
         Path | None, typer.Option(help="From `train`. Without it, learn while reading.")
     ] = None,
     ticks: Annotated[Path | None, typer.Option(help="Write the ticks here, as JSON Lines.")] = None,
     rejects: Annotated[Path | None, typer.Option(help="Write the rejected records here.")] = None,
+    mapping: MapFlag = None,
+    date_order: DateOrderFlag = None,
+    encoding: EncodingFlag = None,
 ) -> None:
     """Score a file: a table on a terminal, JSON Lines when piped. Exits with 1 if any record was rejected."""
     from stream.cli.bad_records import BadRecords
@@ -29,8 +33,8 @@ def score(
     from stream.engine.core import Engine
     from stream.engine.learning import Learner
     from stream.engine.offline_scoring import OfflineScoring
-    from stream.formats.files import read_records
 
+    records = read_with_flags(file, mapping, date_order, encoding)
     scoring = OfflineScoring(
         Engine(settings),
         {each.tenant: each for each in load_baselines(baseline)}
@@ -43,7 +47,7 @@ def score(
         tick_file = _open_output(stack, ticks, [file, baseline, rejects])
         bad = BadRecords(file, _open_output(stack, rejects, [file, baseline]))
         progress = stack.enter_context(progress_bar(shown=not out.is_terminal))
-        for batch in scoring.score(counted(progress, read_records(file), "Scoring")):
+        for batch in scoring.score(counted(progress, records, "Scoring")):
             if as_table and batch.scored:
                 print_scored(batch.scored, header=not tenants)
             else:

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from stream.cli.app import FILES, app, with_settings
+from stream.cli.file_flags import DateOrderFlag, EncodingFlag, MapFlag, read_with_flags
 from stream.cli.terminal import counted, print_table, progress_bar, tell
 from stream.errors import SurpriseError
 from stream.settings import Settings
@@ -27,6 +28,9 @@ def train(
     publish: Annotated[
         bool, typer.Option("--publish", help="Make it the running workers' baseline.")
     ] = False,
+    mapping: MapFlag = None,
+    date_order: DateOrderFlag = None,
+    encoding: EncodingFlag = None,
 ) -> None:
     """Build each tenant's baseline from a file. Exits with 1 if any record was rejected."""
     from stream.cli.bad_records import BadRecords
@@ -34,15 +38,16 @@ def train(
     from stream.engine.core import Engine
     from stream.engine.labels import decode_labels
     from stream.engine.offline_training import train_records
-    from stream.formats.files import read_records
+    from stream.formats.files import FileOptions, read_records
 
     output = output or (None if publish else _DEFAULT_OUTPUT)
     if output and output.resolve() in [given.resolve() for given in (history, labels) if given]:
         raise SurpriseError(f"saving to {output} would overwrite the input; choose another name")
-    known_labels = decode_labels(read_records(labels), str(labels)) if labels else []
+    label_records = read_records(labels, FileOptions(encoding=encoding)) if labels else ()
+    known_labels = decode_labels(label_records, str(labels))
     bad = BadRecords(history)
     with progress_bar() as progress:
-        records = counted(progress, read_records(history), "Training")
+        records = counted(progress, read_with_flags(history, mapping, date_order, encoding), "Training")
         trained = train_records(Engine(settings), records, known_labels, settings.training_days, bad.report)
     if not trained.baselines:
         raise SurpriseError(f"{history} holds no episode to train on")

@@ -1,0 +1,43 @@
+"""The flags of every command that reads a file of episodes."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from stream.cli.terminal import tell
+
+if TYPE_CHECKING:
+    from stream.formats.files import FileRecord
+
+_PANEL = "Reading the file"
+
+MapFlag = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--map",
+        metavar="FIELD=SOURCE",
+        help="Read an episode's field from your own column or key, as in content=text. Repeatable.",
+        rich_help_panel=_PANEL,
+    ),
+]
+DateOrderFlag = Annotated[
+    Literal["dmy", "mdy", "ymd"] | None,
+    typer.Option(help="For dates like 01/02/2025, where the file does not show it.", rich_help_panel=_PANEL),
+]
+EncodingFlag = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Such as cp1252, where it is not UTF-8.", rich_help_panel=_PANEL),
+]
+
+
+def read_with_flags(
+    path: Path, mapping: MapFlag, date_order: DateOrderFlag, encoding: EncodingFlag
+) -> Iterator["FileRecord"]:
+    from stream.formats.files import FileOptions, read_records
+    from stream.formats.files.names import parse_mapping
+
+    if str(path) != "-":
+        path.stat()  # a misspelt name fails now, before any output is overwritten
+    return read_records(path, FileOptions(parse_mapping(mapping or []), date_order, encoding), tell)

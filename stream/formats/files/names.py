@@ -1,0 +1,136 @@
+"""Which of our fields a file's columns and keys stand for."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
+from functools import lru_cache
+from typing import Any
+
+from stream.errors import SurpriseError
+from stream.events.episode import Emotions, Episode, Trace
+
+_FIELDS = [
+    *Episode.__struct_fields__,
+    *(f"trace.{name}" for name in Trace.__struct_fields__),
+    *(f"emotional_8d.{name}" for name in Emotions.__struct_fields__),
+    "somatic_7d.valence",
+    "somatic_7d.arousal",
+    "messages",  # of a transcript
+    "surprising",  # of a label
+]
+_OPEN_OBJECT = re.compile(r"(metadata|somatic_7d|trace\.tool_results)\.(.+)", re.IGNORECASE)
+_OTHER_FORMS = {"messages", "resourceSpans", "tool_calls", "tool_call_id", "surprising"}
+_MOST_REMARKED = 8
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name).casefold()
+
+
+_BY_FOLDED = {_folded(field): field for field in _FIELDS}
+
+
+@lru_cache(maxsize=4096)
+def field_named(name: str) -> str | None:
+    """`Agent ID` and `agentId` are `agent_id`."""
+    inner = _OPEN_OBJECT.fullmatch(name.strip())
+    return _BY_FOLDED.get(_folded(name)) or (inner and f"{inner[1].lower()}.{inner[2]}")
+
+
+def is_substance(field: str) -> bool:
+    return field.partition(".")[0] in ("content", "embedding", "trace", "messages", "surprising")
+
+
+def parse_mapping(assignments: Iterable[str]) -> dict[str, str]:
+    """From FIELD=SOURCE, as --map takes it."""
+    mapping = {}
+    for assignment in assignments:
+        ours, _, theirs = (part.strip() for part in assignment.partition("="))
+        if not ours or not theirs:
+            raise SurpriseError(f"--map takes FIELD=SOURCE, such as content=text, not {assignment!r}")
+        if not (field := field_named(ours)):
+            close = get_close_matches(ours, _FIELDS, 1)
+            meant = (
+                f"{theirs}={ours}" if field_named(theirs) else f"{close[0] if close else 'content'}={theirs}"
+            )
+            raise SurpriseError(f"--map: an episode has no field {ours!r}; write ours first, as in {meant}")
+        mapping[field] = theirs
+    return mapping
+
+
+class FieldNames:
+    """A source that is mapped stands only for what it is mapped to."""
+
+    def __init__(self, mapping: Mapping[str, str]) -> None:
+        self.mapping = mapping
+        self._sources = {_same(source) for source in mapping.values()}
+        self._not_found = dict.fromkeys(mapping.values())
+        self._not_read: dict[str, None] = {}
+
+    def fields_of(self, name: str) -> list[str]:
+        if _same(name) in self._sources:
+            return [field for field, source in self.mapping.items() if _same(source) == _same(name)]
+        field = field_named(name)
+        return [field] if field and field not in self.mapping else []
+
+    def check_columns(self, columns: list[str], where: str) -> None:
+        column_of: dict[str, str] = {}
+        for column in columns:
+            for field in self.fields_of(column):
+                if field in column_of:
+                    both = _listed([column_of[field], column])
+                    raise SurpriseError(f"{where}: two columns are {field} ({both}); rename one")
+                column_of[field] = column
+        for field, source in self.mapping.items():
+            if field not in column_of:
+                raise SurpriseError(
+                    f"{where}: --map names no column {source!r}; there are {_listed(columns)}"
+                )
+        self._not_found.clear()
+
+    def resolve(self, record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+        """Our fields with their values. A key that is spelt as ours beats one that only resembles it."""
+        for key, value in record.items():
+            if not self.fields_of(key):
+                self._note_unread(key, record)
+                continue
+            field = None if _same(key) in self._sources else field_named(key)
+            if field and (key == field or record.get(field) is None):
+                yield field, value
+        for field, source in self.mapping.items():
+            if (value := _look_up(record, source)) is not None:
+                self._not_found.pop(source, None)
+                yield field, value
+
+    def remarks(self) -> Iterator[str]:
+        if self._not_found:
+            yield f"No record has {_listed(self._not_found)}, which --map names."
+        if self._not_read:
+            yield f"Not read: {_listed(self._not_read)}. To read one, add --map FIELD=SOURCE."
+
+    def _note_unread(self, key: str, record: Mapping[str, Any]) -> None:
+        holds_source = any(source.startswith(f"{_same(key)}.") for source in self._sources)
+        if len(self._not_read) <= _MOST_REMARKED and not holds_source and not record.keys() & _OTHER_FORMS:
+            self._not_read[key] = None
+
+
+def _same(name: str) -> str:
+    return name.strip().casefold()
+
+
+def _look_up(value: Any, path: str) -> Any:
+    """A key as it stands, or else a path with dots."""
+    if not isinstance(value, Mapping):
+        return None
+    if path in value:
+        return value[path]
+    keys = {_same(key): key for key in value}
+    if _same(path) in keys:
+        return value[keys[_same(path)]]
+    first, dot, rest = _same(path).partition(".")
+    return _look_up(value[keys[first]], rest) if dot and first in keys else None
+
+
+def _listed(names: Iterable[str]) -> str:
+    shown = [f"{name!r:.40}" for name in names]
+    return ", ".join(shown[:_MOST_REMARKED]) + (" and more" if len(shown) > _MOST_REMARKED else "")

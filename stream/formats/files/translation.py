@@ -1,0 +1,91 @@
+"""A record in the file's own words, as the JSON that Kafka and HTTP take."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from stream.errors import RejectedError
+from stream.events.episode import Episode
+from stream.events.times import parse_time
+from stream.formats.files.dates import DateReader
+from stream.formats.files.names import FieldNames, field_named
+from stream.formats.files.record import Entry, FileRecord
+from stream.formats.files.values import is_blank, read_value
+
+_NOT_TEXT = "the record is not UTF-8; save the file as UTF-8, or name its encoding, as in --encoding cp1252"
+_OBJECTS = ("trace", "somatic_7d", "emotional_8d", "trace.tool_results")
+
+
+class _Exact(Episode, forbid_unknown_fields=True):
+    """What needs no translation."""
+
+
+_decode_exact = msgspec.json.Decoder(_Exact).decode
+
+
+class Translator:
+    def __init__(self, names: FieldNames, dates: DateReader) -> None:
+        self._names = names
+        self._dates = dates
+
+    def translate(self, entry: Entry) -> FileRecord:
+        try:
+            raw, error = entry.text.encode(), entry.error
+        except UnicodeEncodeError:
+            raw, error = entry.text.encode(errors="surrogateescape"), RejectedError("invalid_json", _NOT_TEXT)
+        if not error and (entry.cells is not None or self._names.mapping or not _is_exact(raw)):
+            try:
+                raw = self._rewritten(entry) or raw
+            except RejectedError as refusal:
+                error = refusal
+        return FileRecord(entry.line, raw, error, entry.item)
+
+    def _rewritten(self, entry: Entry) -> bytes | None:
+        """None leaves the record as it is, for the decoder to take or to explain."""
+        try:
+            given = entry.fields()
+        except (ValueError, RecursionError):
+            return None
+        episode: dict[str, Any] = {}
+        if entry.cells is None:
+            # Chat messages and spans have keys of their own.
+            taken = {key for key in given if field_named(key) or self._names.fields_of(key)}
+            episode = {key: value for key, value in given.items() if key not in taken or key == "role"}
+        # An object goes before its parts.
+        for field, value in sorted(self._names.resolve(given), key=lambda pair: pair[0].count(".")):
+            _put(episode, field, self._value(field, value))
+        if entry.cells is None and episode == given:
+            return None
+        try:
+            return json.dumps(episode, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+        except RecursionError:
+            raise RejectedError("too_large", "the record is nested too deeply; flatten it") from None
+
+    def _value(self, field: str, value: Any) -> Any:
+        if isinstance(value, str) and field == "created_at":
+            return None if is_blank(value) else self._dates.read(value)
+        if isinstance(value, str):
+            value = read_value(field, value)
+        if isinstance(value, dict) and field in _OBJECTS:
+            return {key: self._value(f"{field}.{key}", inner) for key, inner in value.items()}
+        return value
+
+
+def _is_exact(raw: bytes) -> bool:
+    with suppress(ValueError, RecursionError):
+        given = _decode_exact(raw).created_at
+        return not isinstance(given, str) or (not given.isdigit() and bool(parse_time(given)))
+    return False
+
+
+def _put(episode: dict[str, Any], field: str, value: Any) -> None:
+    *parents, last = field.split(".", 2 if field.startswith("trace.") else 1)
+    if parents and value is None:
+        return
+    for parent in parents:
+        if not isinstance(episode.get(parent), dict):
+            episode[parent] = {}
+        episode = episode[parent]
+    episode[last] = value
