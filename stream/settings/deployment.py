@@ -50,3 +50,8 @@ class DeploymentSettings(BaseModel):
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         default="info", description="Least level logged."
     )
+
+    @property
+    def deployment_name(self) -> str:
+        """What Redis keys, consumer groups and transactional ids start with."""
+        return f"{self.namespace}.{self.topic}"

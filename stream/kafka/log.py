@@ -1,0 +1,111 @@
+"""Committed records, read by offset and without a consumer group."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+
+from stream.kafka.connection import PATIENCE_SECONDS, client_options, started
+from stream.settings import Settings
+
+
+class Span(NamedTuple):
+    start: int
+    end: int  # one past the last offset
+
+
+class Log:
+    """Its calls raise KafkaError or TimeoutError while the broker is away."""
+
+    def __init__(self, settings: Settings, lookups: AIOKafkaConsumer) -> None:
+        self._settings = settings
+        self._lookups = lookups
+
+    async def spans(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, Span]:
+        """What each partition holds, up to its first open transaction."""
+        wanted = list(partitions)
+        if not wanted:
+            return {}
+        starts = await self._lookups.beginning_offsets(wanted)
+        ends = await self._lookups.end_offsets(wanted)
+        return {each: Span(starts[each], ends[each]) for each in wanted}
+
+    async def span(self, partition: TopicPartition) -> Span:
+        return (await self.spans([partition]))[partition]
+
+    async def offset_at(self, partition: TopicPartition, time: float) -> int:
+        """The first offset published at or after `time`, or the end."""
+        end = (await self.span(partition)).end
+        found = (await self._lookups.offsets_for_times({partition: max(int(time * 1000), 0)}))[partition]
+        return min(int(found.offset), end) if found else end
+
+    async def read(
+        self, partition: TopicPartition, span: Span | None = None
+    ) -> AsyncGenerator[list[ConsumerRecord], None]:
+        """The records of `span` that retention has left, or of the whole partition, in batches."""
+        position, end = span or await self.span(partition)
+        if position >= end:
+            return
+        async with self._reading({partition: position}, wait_ms=100) as consumer:
+            while position < end:
+                records: list[ConsumerRecord] = []
+                async with asyncio.timeout(PATIENCE_SECONDS):
+                    # Transaction markers move the position and give no record.
+                    while not records and await consumer.position(partition) < end:
+                        records = (await consumer.getmany(timeout_ms=20, max_records=2048)).get(partition, [])
+                    position = await consumer.position(partition)
+                if wanted := [record for record in records if record.offset < end]:
+                    yield wanted
+
+    async def record_at(self, partition: TopicPartition, offset: int) -> ConsumerRecord | None:
+        """`offset` must be under the partition's end."""
+        found = [records[0] async for records in self.read(partition, Span(offset, offset + 1))]
+        return found[0] if found else None
+
+    async def last_record(self, partition: TopicPartition) -> ConsumerRecord | None:
+        start, end = await self.span(partition)
+        reach = 16
+        while end > start:
+            tail = Span(max(start, end - reach), end)
+            if found := [records[-1] async for records in self.read(partition, tail)]:
+                return found[-1]
+            end, reach = tail.start, reach * 4
+        return None
+
+    async def follow(
+        self, offsets: Mapping[TopicPartition, int]
+    ) -> AsyncGenerator[dict[TopicPartition, list[ConsumerRecord]], None]:
+        """Records from these offsets on, without end. An idle second gives an empty batch."""
+        async with self._reading(offsets, wait_ms=500) as consumer:
+            while True:
+                yield await consumer.getmany(timeout_ms=1000, max_records=2048)
+
+    @asynccontextmanager
+    async def _reading(
+        self, offsets: Mapping[TopicPartition, int], wait_ms: int
+    ) -> AsyncIterator[AIOKafkaConsumer]:
+        async with started(_consumer(self._settings, wait_ms)) as consumer:
+            consumer.assign(list(offsets))
+            for partition, offset in offsets.items():
+                consumer.seek(partition, offset)
+            yield consumer
+
+
+@asynccontextmanager
+async def open_log(settings: Settings) -> AsyncIterator[Log]:
+    async with started(_consumer(settings, 0)) as lookups:
+        yield Log(settings, lookups)
+
+
+def _consumer(settings: Settings, wait_ms: int) -> AIOKafkaConsumer:
+    return AIOKafkaConsumer(
+        **client_options(settings),
+        isolation_level="read_committed",
+        auto_offset_reset="earliest",
+        enable_auto_commit=False,
+        fetch_max_wait_ms=wait_ms,
+        fetch_max_bytes=16 * 1024 * 1024,
+        retry_backoff_ms=50,
+    )

@@ -1,0 +1,31 @@
+"""Whether a service is doing its work."""
+
+import time
+from collections.abc import Callable
+
+STALL_SECONDS = 20
+
+
+class Health:
+    """Ready once it has parts, and each has lately said that it works. Read from any thread."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._parts: dict[str, float | str] = {}
+
+    def beat(self, part: str) -> None:
+        self._parts[part] = self._clock()
+
+    def fail(self, part: str, reason: str) -> None:
+        self._parts[part] = reason
+
+    def remove(self, part: str) -> None:
+        self._parts.pop(part, None)
+
+    def problems(self) -> list[str]:
+        now, parts = self._clock(), self._parts.copy()
+        return [
+            f"{part}: {state}" if isinstance(state, str) else f"{part}: stalled for {now - state:.0f} s"
+            for part, state in (parts or {"service": "starting"}).items()
+            if isinstance(state, str) or now - state > STALL_SECONDS
+        ]

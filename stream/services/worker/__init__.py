@@ -1,0 +1,1 @@
+"""The worker: scores each episode once."""

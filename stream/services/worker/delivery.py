@@ -1,0 +1,148 @@
+"""The input of one transaction, sorted into episodes to score, episodes to forward, and rejections."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+import msgspec
+from aiokafka import ConsumerRecord
+
+from stream.engine.core import Engine
+from stream.errors import RejectedError
+from stream.events.episode import AcceptedEpisode, Episode, name_or_default
+from stream.events.internal import Origin
+from stream.events.outputs import SCHEMA_VERSION, Rejected
+from stream.formats.otlp import unpack_spans
+from stream.formats.records import Unpacked, unpack
+from stream.kafka.partitioning import home_partition
+from stream.kafka.writing import Outgoing
+from stream.scoring.batch import Outcome
+from stream.services.deployment import Deployment
+
+ORIGIN_HEADER = "origin"
+
+# Reading text takes a hundred times longer than scoring, and a commit should not wait long for it.
+_MOST_TEXTS = 32
+# In base64, this and a reason fit a broker's default limit.
+_MOST_ORIGINAL_BYTES = 720 * 1024
+_MOST_REASON_LENGTH = 2_000
+
+_decode_origin = msgspec.json.Decoder(Origin).decode
+# Both have a topic, a partition, an offset and a timestamp.
+Source = ConsumerRecord | Origin
+
+
+class Delivery:
+    def __init__(self, deployment: Deployment, engine: Engine, lane: int, tenants: set[str]) -> None:
+        """`tenants` are those that the lane knows. New ones are added."""
+        self._deployment, self._engine, self._lane, self._tenants = deployment, engine, lane, tenants
+        self._lanes = deployment.layout.lanes
+        self._texts = 0
+        self._sources: list[tuple[Source, bytes | None]] = []
+        # Taken before any erasure is looked up, so that a later erasure covers the outputs.
+        self.began_at = time.time()
+        self.episodes: list[AcceptedEpisode] = []
+        self.received_times: list[float] = []
+        self.forwards: dict[int, list[Outgoing]] = {}
+        self.rejections: list[Rejected] = []
+        self.passed_over: Counter[str] = Counter()
+        self.outcome = Outcome()
+
+    @property
+    def has_text_to_embed(self) -> bool:
+        return self._texts > 0
+
+    def take(self, records: Sequence[ConsumerRecord]) -> int:
+        """Records of one partition. Gives how many were taken, which is at least one."""
+        topics, most_texts = self._deployment.topics, self._texts + _MOST_TEXTS
+        for count, record in enumerate(records, 1):
+            source: Source = record
+            position = f"{record.topic}-{record.partition}-{record.offset}"
+            found: Sequence[Unpacked]
+            if record.topic == topics.otlp:
+                found, other_spans = unpack_spans(record.value, position)
+                self.passed_over["other_span"] += other_spans
+            else:
+                if record.topic == topics.forwarded and (origin := _origin_of(record)):
+                    source, position = origin, origin.fallback_id
+                found = unpack(record.value, position)
+            for episode, plain, fallback_id in found:
+                self._sort(episode, plain, fallback_id, source)
+            if self._texts >= most_texts:
+                return count
+        return len(records)
+
+    def conclude(self, outcome: Outcome) -> None:
+        """Take the result of scoring `episodes`."""
+        self.outcome = outcome
+        if repeats := len(self.episodes) - len(outcome.scored) - len(outcome.refused):
+            self.passed_over["repeat"] += repeats
+        if outcome.refused:
+            source_of = dict(zip(map(id, self.episodes), self._sources, strict=True))
+            for episode, error in outcome.refused:
+                self._reject(error, *source_of[id(episode)], episode)
+
+    def _sort(
+        self, episode: Episode | RejectedError, plain: bytes | None, fallback_id: str, source: Source
+    ) -> None:
+        if isinstance(episode, RejectedError):
+            self._reject(episode, source, plain, None)
+            return
+        agent_id, catalog = name_or_default(episode.agent_id), self._deployment.catalog
+        if catalog.erasures and catalog.is_erased(name_or_default(episode.tenant), agent_id, source.timestamp):
+            self.passed_over["erased"] += 1
+        elif (home := home_partition(agent_id, self._lanes)) != self._lane:
+            origin = SCHEMA_VERSION, source.topic, source.partition, source.offset, source.timestamp, fallback_id
+            headers = [(ORIGIN_HEADER, msgspec.json.encode(origin))]
+            self.forwards.setdefault(home, []).append((agent_id.encode(), plain, headers))
+        else:
+            try:
+                self._accept(episode, plain, fallback_id, source)
+            except RejectedError as error:
+                self._reject(error, source, plain, episode)
+
+    def _accept(self, episode: Episode, plain: bytes | None, fallback_id: str, source: Source) -> None:
+        received_at = _received_at(source.timestamp, self.began_at)
+        accepted = self._engine.accept(episode, fallback_id, received_at)
+        if accepted.tenant not in self._tenants:
+            if len(self._tenants) >= (most := self._deployment.settings.max_tenants):
+                reason = f"tenant: this partition already has {most:,} tenants; raise the setting max_tenants"
+                raise RejectedError("too_many_tenants", reason)
+            self._tenants.add(accepted.tenant)
+        if accepted.embedding is None and accepted.content:
+            self._texts += 1
+        self.episodes.append(accepted)
+        self.received_times.append(received_at)
+        self._sources.append((source, plain))
+
+    def _reject(
+        self,
+        error: RejectedError,
+        source: Source,
+        original: bytes | None,
+        episode: Episode | AcceptedEpisode | None,
+    ) -> None:
+        self.rejections.append(
+            Rejected(
+                topic=source.topic,
+                partition=source.partition,
+                offset=source.offset,
+                cause=error.cause,
+                reason=str(error)[:_MOST_REASON_LENGTH],
+                original=original and original[:_MOST_ORIGINAL_BYTES],
+                truncated=len(original or b"") > _MOST_ORIGINAL_BYTES,
+                id=str(episode.id) if episode and episode.id is not None else None,
+                tenant=name_or_default(episode.tenant) if episode else None,
+                agent_id=name_or_default(episode.agent_id) if episode else None,
+            )
+        )
+
+
+def _received_at(timestamp_ms: int, now: float) -> float:
+    """A producer may give a record no time, or one in the wrong unit that no calendar holds."""
+    return timestamp_ms / 1000 if 0 <= timestamp_ms < 253e12 else now
+
+
+def _origin_of(record: ConsumerRecord) -> Origin | None:
+    header = dict(record.headers).get(ORIGIN_HEADER)
+    return _decode_origin(header) if header else None

@@ -1,0 +1,71 @@
+"""The worker's metrics. No label holds a user's text."""
+
+import time
+from collections import Counter as Tally
+from typing import get_args
+
+import numpy as np
+from prometheus_client import Counter, Gauge
+
+from stream.events.outputs import Depth, Source
+from stream.scoring.memories import KEY_MOMENT
+from stream.services.histograms import BatchHistogram
+from stream.services.worker.delivery import Delivery
+
+_TENTHS = [round(0.1 * step, 1) for step in range(1, 11)]
+_SECONDS = [0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600]
+_CAUSES = "invalid_json invalid_field invalid_embedding wrong_model too_large future_time empty tombstone"
+
+EPISODES = Counter("surprise_episodes", "Episodes scored.")
+KEY_MOMENTS = Counter("surprise_key_moments", "Episodes with a surprise of 0.7 or more.")
+SOURCES = Counter("surprise_primary_sources", "Episodes by their largest part of novelty.", ["source"])
+TICKS = Counter("surprise_ticks", "Ticks by reflection depth.", ["depth"])
+CAPPED = Counter("surprise_capped_ticks", "Ticks held back from reflection.", ["reason"])
+REJECTIONS = Counter("surprise_rejections", "Records rejected.", ["cause"])
+PASSED_OVER = Counter("surprise_passed_over", "Input that gave no output and is no error.", ["reason"])
+FORWARDED = Counter("surprise_forwarded", "Episodes forwarded to their agent's home partition.")
+COMMITS = Counter("surprise_commits", "Transactions committed.")
+LOST_OFFSETS = Counter("surprise_lost_offsets", "Offsets that retention removed before they were read.", ["log"])
+RECREATED = Counter("surprise_recreated_partitions", "Input partitions found to be of a new topic.")
+REPLAYED = Counter("surprise_replayed_episodes", "History records read to catch Redis up.")
+LAG = Gauge("surprise_lag_offsets", "Input offsets that this worker has yet to commit.")
+LANES = Gauge("surprise_lanes", "Lanes that this worker owns.")
+UNUSABLE_BASELINES = Gauge("surprise_unusable_baselines", "Damaged baselines that were passed over.")
+SURPRISE = BatchHistogram("surprise_score", "surprise of each episode.", _TENTHS)
+NOVELTY = BatchHistogram("surprise_novelty_score", "novelty_score of each episode.", _TENTHS)
+LATENCY = BatchHistogram("surprise_latency_seconds", "From a record's Kafka time to its commit.", _SECONDS)
+
+# A series must exist at 0 for its first rise to count.
+for _metric, _values in (
+    (SOURCES, get_args(Source)),
+    (TICKS, get_args(Depth)),
+    (CAPPED, ("budget", "backfill")),
+    (REJECTIONS, [*_CAUSES.split(), "too_many_tenants"]),
+    (PASSED_OVER, ("repeat", "erased", "other_span")),
+    (LOST_OFFSETS, ("input", "history")),
+):
+    for _value in _values:
+        _metric.labels(_value)
+
+
+def count_committed(delivery: Delivery) -> None:
+    COMMITS.inc()
+    FORWARDED.inc(sum(map(len, delivery.forwards.values())))
+    _count(REJECTIONS, [rejected.cause for rejected in delivery.rejections])
+    for reason, count in delivery.passed_over.items():
+        PASSED_OVER.labels(reason).inc(count)
+    if scored := delivery.outcome.scored:
+        surprises = np.array([each.surprise for each in scored])
+        EPISODES.inc(len(scored))
+        KEY_MOMENTS.inc(int(np.count_nonzero(surprises >= KEY_MOMENT)))
+        SURPRISE.observe(surprises)
+        NOVELTY.observe([each.novelty_score for each in scored])
+        LATENCY.observe(np.maximum(time.time() - np.array(delivery.received_times), 0))
+        _count(SOURCES, [each.primary_source for each in scored])
+        _count(TICKS, [tick.reflection_depth for tick in delivery.outcome.ticks])
+        _count(CAPPED, [tick.capped for tick in delivery.outcome.ticks if tick.capped])
+
+
+def _count(metric: Counter, labels: list[str]) -> None:
+    for label, count in Tally(labels).items() if labels else ():
+        metric.labels(label).inc(count)

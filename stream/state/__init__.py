@@ -1,0 +1,1 @@
+"""Redis: bounded state, all of which can be rebuilt from Kafka."""

@@ -1,0 +1,33 @@
+"""How much of its history a lane's state in Redis reflects."""
+
+import msgspec
+
+from stream.errors import SurpriseError
+
+# Of all of a lane's keys.
+FORMAT_VERSION = 1
+CLEARING = -1
+
+
+class CursorMovedError(Exception):
+    """Redis is not where this writer left it. Open the lane again."""
+
+
+class Cursor(msgspec.Struct, frozen=True, array_like=True):
+    version: int
+    log_id: str
+    offset: int  # in the lane's history partition, or CLEARING
+    erased_through: float
+
+
+def decode_cursor(raw: bytes | None) -> Cursor | None:
+    try:
+        cursor = msgspec.json.decode(raw, type=Cursor) if raw else None
+        if cursor is None or cursor.version <= FORMAT_VERSION:
+            return cursor
+    except msgspec.DecodeError:
+        pass
+    raise SurpriseError(
+        f"the state in Redis is not in format {FORMAT_VERSION}; upgrade surprise-stream, "
+        "or run `surprise-stream rebuild`"
+    )

@@ -1,0 +1,119 @@
+"""A lane's Redis-backed tables. They always equal the lane's history folded up to a cursor.
+
+Every read and write checks the cursor, so a lost write or another writer is noticed and never built upon.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.resources import files
+from typing import Any
+
+import msgspec
+from redis.asyncio import Redis
+
+from stream.events.episode import AcceptedEpisode
+from stream.events.internal import Erasure
+from stream.scoring.agent_state import AgentKey, AgentState
+from stream.settings import Settings
+from stream.state.cursor import CLEARING, FORMAT_VERSION, Cursor, CursorMovedError, decode_cursor
+from stream.state.history_index import index_rows
+from stream.state.lane_keys import LaneKeys
+
+_WRITE = files(__package__).joinpath("lane_write.lua").read_text(encoding="utf-8")
+_IF_AT_CURSOR = "if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end "
+_MOVE = _IF_AT_CURSOR + "redis.call('SET', KEYS[1], ARGV[2]) return 1"
+_DELETE = _IF_AT_CURSOR + "for at = 2, #KEYS do redis.call('UNLINK', KEYS[at]) end return 1"
+_DELETE_FIELD = _IF_AT_CURSOR + "redis.call('HDEL', KEYS[2], ARGV[2]) return 1"
+
+
+class LaneStore:
+    """Call `open` first, and again after any error."""
+
+    def __init__(self, settings: Settings, redis: Redis, lane: int) -> None:
+        self._redis, self._keys = redis, LaneKeys(settings, lane)
+        self._write = redis.register_script(_WRITE)
+        self._lifetimes_ms = max(int(settings.idle_hours * 3_600_000), 1), settings.training_days * 86_400_000
+        self._expected = b""
+
+    @property
+    def cursor(self) -> Cursor:
+        return msgspec.json.decode(self._expected, type=Cursor)
+
+    async def open(self, log_id: str) -> Cursor:
+        """Without a cursor, whatever else the lane has in Redis is of unknown age, and is cleared."""
+        self._expected = await self._command("GET", self._keys.cursor) or b""
+        cursor = decode_cursor(self._expected)
+        if cursor is None or cursor.offset == CLEARING:
+            await self._move(Cursor(FORMAT_VERSION, log_id, CLEARING, 0))
+            await self._delete_matching(self._keys.pattern())
+            await self._delete([self._keys.tenants])
+            await self._move(Cursor(FORMAT_VERSION, log_id, 0, 0))
+        return self.cursor
+
+    async def discard(self) -> None:
+        """Have the lane's owner build it again from history."""
+        await self._redis.delete(self._keys.cursor)
+
+    async def tenants(self) -> set[str]:
+        return {name.decode() for name in await self._command("HKEYS", self._keys.tenants)}
+
+    async def read(self, agents: Sequence[AgentKey]) -> dict[AgentKey, AgentState]:
+        keys = [key for agent in agents for key in self._keys.agent(*agent)]
+        cursor, *values = await self._command("MGET", self._keys.cursor, *keys)
+        if cursor != self._expected:
+            raise CursorMovedError
+        return dict(zip(agents, zip(values[::2], values[1::2], strict=True), strict=True))
+
+    async def write(
+        self, span: tuple[int, int], history: Sequence[AcceptedEpisode], states: Mapping[AgentKey, AgentState]
+    ) -> None:
+        """Keep what these records, which lie within `span` of the history partition, left behind."""
+        rows = index_rows(history)
+        agents = list({(episode.tenant, episode.agent_id) for episode in history})
+        keys = [self._keys.cursor, self._keys.tenants, *(self._keys.days(row[0]) for row in rows)]
+        keys += [key for agent in agents for key in self._keys.agent(*agent)]
+        moved = msgspec.json.encode(msgspec.structs.replace(self.cursor, offset=span[1]))
+        arguments: list[Any] = [
+            self._expected,
+            moved,
+            *self._lifetimes_ms,
+            *span,
+            msgspec.msgpack.encode(rows),
+        ]
+        arguments += [value for agent in agents for value in states[agent]]
+        if not await self._write(keys, arguments):
+            raise CursorMovedError
+        self._expected = moved
+
+    async def apply_erasures(self, erasures: Iterable[Erasure]) -> None:
+        """Those that are newer than the cursor: a Redis restored from before an erasure forgets again."""
+        for erasure in sorted(erasures, key=lambda each: each.at):
+            if erasure.at > self.cursor.erased_through:
+                # Any other writer stops here, or it could put back what is deleted next.
+                await self._move(msgspec.structs.replace(self.cursor, erased_through=erasure.at - 1e-4))
+                if erasure.agent_id is None:
+                    await self._delete_matching(self._keys.pattern(erasure.tenant))
+                    await self._guarded(_DELETE_FIELD, [self._keys.tenants], erasure.tenant)
+                else:
+                    await self._delete(self._keys.agent(erasure.tenant, erasure.agent_id))
+                await self._move(msgspec.structs.replace(self.cursor, erased_through=erasure.at))
+
+    async def _move(self, cursor: Cursor) -> None:
+        moved = msgspec.json.encode(cursor)
+        await self._guarded(_MOVE, [], moved)
+        self._expected = moved
+
+    async def _delete_matching(self, pattern: str) -> None:
+        keys = [key async for key in self._redis.scan_iter(match=pattern, count=5_000)]
+        for start in range(0, len(keys), 1_000):
+            await self._delete(keys[start : start + 1_000])
+
+    async def _delete(self, keys: Sequence[str]) -> None:
+        await self._guarded(_DELETE, keys)
+
+    async def _guarded(self, script: str, keys: Sequence[str], *arguments: bytes | str) -> None:
+        all_keys = [self._keys.cursor, *keys]
+        if not await self._command("EVAL", script, len(all_keys), *all_keys, self._expected, *arguments):
+            raise CursorMovedError
+
+    async def _command(self, *words: Any) -> Any:
+        return await self._redis.execute_command(*words)  # type: ignore[no-untyped-call]

@@ -1,0 +1,31 @@
+-- Moves a lane's cursor and writes its agents and its index, all or nothing.
+-- KEYS: the cursor, the tenants hash, a days hash for each index row, then a window and traits key for each agent.
+-- ARGV: the expected cursor, the new one, the two lifetimes in ms, the start and end of the history span,
+-- the index rows as MessagePack, then a value for each agent key.
+if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then
+  return 0
+end
+-- A full Redis refuses a script's first write or none.
+redis.call('SET', KEYS[1], ARGV[2])
+
+local function numbers(stored)
+  local first, second, third = string.match(stored or '', '(%S+) (%S+) (%S+)')
+  return tonumber(first), tonumber(second), tonumber(third)
+end
+
+local rows = cmsgpack.unpack(ARGV[7])
+for at, row in ipairs(rows) do
+  local tenant, day, count, flagged, newest = unpack(row)
+  local start, _, day_count = numbers(redis.call('HGET', KEYS[2 + at], day))
+  redis.call('HSET', KEYS[2 + at], day,
+    string.format('%.0f %s %.0f', start or ARGV[5], ARGV[6], (day_count or 0) + count))
+  local seen, flagged_before, newest_before = numbers(redis.call('HGET', KEYS[2], tenant))
+  redis.call('HSET', KEYS[2], tenant, string.format('%.0f %.0f %.3f',
+    (seen or 0) + count, (flagged_before or 0) + flagged, math.max(newest_before or newest, newest)))
+end
+
+local first_agent_key = 2 + #rows
+for at = 1, #KEYS - first_agent_key do
+  redis.call('SET', KEYS[first_agent_key + at], ARGV[7 + at], 'PX', ARGV[4 - at % 2])
+end
+return 1
