@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Protocol
 import faust
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
+from faust.app.base import BootStrategy as FaustBootStrategy
 from faust.transport.drivers import aiokafka as driver
 from faust.types.tuples import TP, ConsumerMessage
 
@@ -167,7 +168,7 @@ class _Unchanged(faust.Schema):  # type: ignore[type-arg]
 class ChunkedApp(faust.App):
     """No web server, no producer, no files, and no topics of its own."""
 
-    class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc,name-defined]
+    class BootStrategy(FaustBootStrategy):
         enable_web = enable_kafka_producer = enable_sensors = False
 
         def kafka_consumer(self) -> list[Any]:
@@ -200,7 +201,7 @@ class ChunkedApp(faust.App):
             self.reader.assigned({TopicPartition(*each) for each in partitions})
 
         self.agent(self.topic(*topics, schema=_Unchanged(), acks=False))(receive_chunks)
-        self.on_partitions_assigned.connect(on_assigned)
+        self.on_partitions_assigned.connect(on_assigned)  # type: ignore[arg-type]
 
     async def handed_over(self) -> None:
         """Wait for the agent to take the last chunks, or the same ones would be fetched again."""
@@ -216,7 +217,9 @@ class ChunkedApp(faust.App):
         thread: _Thread = self.consumer._thread  # type: ignore[attr-defined]
         with suppress(KafkaError, TimeoutError):
             async with asyncio.timeout(PATIENCE_SECONDS):
-                await asyncio.shield(asyncio.ensure_future(_quietly(thread.call_thread(thread.report, offsets))))
+                await asyncio.shield(
+                    asyncio.ensure_future(_quietly(thread.call_thread(thread.report, offsets)))
+                )
 
     async def until_crash(self) -> None:
         await self._crashed.wait()

@@ -1,11 +1,12 @@
-"""Committed records, read by offset and without a consumer group."""
+"""Reading committed records."""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka.errors import CommitFailedError, IllegalStateError
 
 from stream.kafka.connection import PATIENCE_SECONDS, client_options, started
 from stream.settings import Settings
@@ -99,9 +100,24 @@ async def open_log(settings: Settings) -> AsyncIterator[Log]:
         yield Log(settings, lookups)
 
 
-def _consumer(settings: Settings, wait_ms: int) -> AIOKafkaConsumer:
+async def read_as_group(
+    settings: Settings, topic: str, group: str
+) -> AsyncGenerator[dict[TopicPartition, list[ConsumerRecord]], None]:
+    """Batches without end. Asking for one commits the one before it."""
+    async with started(_consumer(settings, 500, group)) as consumer:
+        consumer.subscribe([topic])
+        while True:
+            if batch := await consumer.getmany(timeout_ms=1000, max_records=64):
+                yield batch
+                # After a rebalance the partition's new owner reads the batch again.
+                with suppress(CommitFailedError, IllegalStateError):
+                    await consumer.commit({each: records[-1].offset + 1 for each, records in batch.items()})
+
+
+def _consumer(settings: Settings, wait_ms: int, group: str | None = None) -> AIOKafkaConsumer:
     return AIOKafkaConsumer(
         **client_options(settings),
+        group_id=group,
         isolation_level="read_committed",
         auto_offset_reset="earliest",
         enable_auto_commit=False,

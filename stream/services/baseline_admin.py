@@ -12,6 +12,7 @@ from stream.baseline.switching import switched_to
 from stream.errors import SurpriseError
 from stream.events.internal import Activation, RefreshRequest, StoredBaseline
 from stream.kafka.baselines import KEPT_VERSIONS
+from stream.kafka.catalog import Catalog
 from stream.scoring.spaces import Space
 from stream.services.deployment import Deployment, open_deployment
 from stream.settings import Settings
@@ -59,7 +60,9 @@ def find_version(deployment: Deployment, tenant: str, version: str | None) -> St
         raise SurpriseError(f"tenant {tenant!r} has no baseline; `baseline list` shows those that do")
     version = version or catalog.activations[tenant].version
     if version not in catalog.baselines[tenant]:
-        raise SurpriseError(f"tenant {tenant!r} has no baseline {version!r}; `baseline list` shows its versions")
+        raise SurpriseError(
+            f"tenant {tenant!r} has no baseline {version!r}; `baseline list` shows its versions"
+        )
     return catalog.baselines[tenant][version]
 
 
@@ -67,7 +70,9 @@ async def roll_back(deployment: Deployment, tenant: str, version: str | None) ->
     """To `version`, or to the one before the active one."""
     target = find_version(deployment, tenant, version)
     if version is None:
-        earlier = [each for each in deployment.catalog.baselines[tenant].values() if each.start < target.start]
+        earlier = [
+            each for each in deployment.catalog.baselines[tenant].values() if each.start < target.start
+        ]
         if not earlier:
             raise SurpriseError(f"{target.version} is the oldest baseline of tenant {tenant!r}")
         target = earlier[-1]
@@ -90,3 +95,8 @@ async def switch_model(deployment: Deployment, tenant: str, space: Space) -> Bas
     bridge = switched_to(current, space)
     await activate(deployment, bridge)
     return bridge
+
+
+def is_answered(catalog: Catalog, request: RefreshRequest) -> bool:
+    activation = catalog.activations.get(request.tenant)
+    return activation is not None and activation.answered_request == request.id

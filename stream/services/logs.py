@@ -9,7 +9,7 @@ import structlog
 from stream.settings import Settings
 
 # They report every retry of an outage, which we report once, with its cause.
-_CHATTY = ("aiokafka", "faust", "mode", "httpx", "asyncio")
+_CHATTY = ("aiokafka", "faust", "mode", "httpx", "asyncio", "stream.kafka.chunked_faust")
 
 
 def configure_logs(service: str, settings: Settings) -> None:

@@ -1,1 +1,35 @@
 """Fixtures that give a test its own topics and keys."""
+
+import uuid
+
+import pytest
+
+from stream.services.deployment import open_deployment
+from stream.settings import Settings
+from tests.support.system import System
+
+
+@pytest.fixture
+def settings(kafka_address, redis_url):
+    """Override it in a test module for other values: `return changed(settings, partitions=1)`."""
+    name = f"t{uuid.uuid4().hex[:8]}"
+    return Settings(
+        kafka=kafka_address,
+        redis=redis_url,
+        topic=name,
+        otlp_topic=f"{name}.otlp",
+        partitions=3,
+        session_timeout_ms=6_000,
+    )
+
+
+@pytest.fixture
+def system(settings, tmp_path):
+    with System(settings, tmp_path) as running:
+        yield running
+
+
+@pytest.fixture
+async def deployment(settings):
+    async with open_deployment(settings) as opened:
+        yield opened

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import msgspec
 from aiokafka import ConsumerRecord
@@ -29,7 +30,7 @@ _MOST_REASON_LENGTH = 2_000
 
 _decode_origin = msgspec.json.Decoder(Origin).decode
 # Both have a topic, a partition, an offset and a timestamp.
-Source = ConsumerRecord | Origin
+Source: TypeAlias = ConsumerRecord | Origin
 
 
 class Delivery:
@@ -89,10 +90,19 @@ class Delivery:
             self._reject(episode, source, plain, None)
             return
         agent_id, catalog = name_or_default(episode.agent_id), self._deployment.catalog
-        if catalog.erasures and catalog.is_erased(name_or_default(episode.tenant), agent_id, source.timestamp):
+        if catalog.erasures and catalog.is_erased(
+            name_or_default(episode.tenant), agent_id, source.timestamp
+        ):
             self.passed_over["erased"] += 1
         elif (home := home_partition(agent_id, self._lanes)) != self._lane:
-            origin = SCHEMA_VERSION, source.topic, source.partition, source.offset, source.timestamp, fallback_id
+            origin = (
+                SCHEMA_VERSION,
+                source.topic,
+                source.partition,
+                source.offset,
+                source.timestamp,
+                fallback_id,
+            )
             headers = [(ORIGIN_HEADER, msgspec.json.encode(origin))]
             self.forwards.setdefault(home, []).append((agent_id.encode(), plain, headers))
         else:

@@ -84,7 +84,9 @@ class Lane:
             return
         deployment, self._must_reopen = self._deployment, False
         try:
-            async with open_transactions(deployment.settings, deployment.name("lane", self._number)) as writer:
+            async with open_transactions(
+                deployment.settings, deployment.name("lane", self._number)
+            ) as writer:
                 # Only now that earlier owners are fenced is the last progress record really the last.
                 self._positions = await find_positions(deployment, self._number, self.partitions)
                 await catch_up(deployment, self._number, self._store)
@@ -130,9 +132,13 @@ class Lane:
         delivery.conclude(await shared.rounds.score(delivery.episodes, baselines, states))
         return delivery, states
 
-    async def _commit(self, writer: Transactions, delivery: Delivery, states: dict[AgentKey, AgentState]) -> None:
+    async def _commit(
+        self, writer: Transactions, delivery: Delivery, states: dict[AgentKey, AgentState]
+    ) -> None:
         topics, positions = self._deployment.topics, list(self._positions.values())
-        written = await writer.write(outgoing_records(topics, self._number, delivery, positions), delivery.began_at)
+        written = await writer.write(
+            outgoing_records(topics, self._number, delivery, positions), delivery.began_at
+        )
         span = written.get(TopicPartition(topics.history, self._number))
         if span and span.start < self._store.cursor.offset:
             raise CursorMovedError  # The history topic was recreated; opening the lane says so.

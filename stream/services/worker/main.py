@@ -100,11 +100,15 @@ class Lanes:
         await asyncio.gather(*self._runs.values())
 
     def _inboxes(self) -> dict[TopicPartition, Inbox]:
-        return {partition: inbox for lane in self._owned.values() for partition, inbox in lane.inboxes.items()}
+        return {
+            partition: inbox for lane in self._owned.values() for partition, inbox in lane.inboxes.items()
+        }
 
     def _with_room(self) -> dict[TopicPartition, int]:
         share = _INBOX_BYTES // max(len(self._owned), 4)
-        return {partition: inbox.fetched_to for partition, inbox in self._inboxes().items() if inbox.size < share}
+        return {
+            partition: inbox.fetched_to for partition, inbox in self._inboxes().items() if inbox.size < share
+        }
 
 
 async def _run_after(earlier: asyncio.Task[None] | None, lane: Lane) -> None:

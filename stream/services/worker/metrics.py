@@ -25,7 +25,9 @@ REJECTIONS = Counter("surprise_rejections", "Records rejected.", ["cause"])
 PASSED_OVER = Counter("surprise_passed_over", "Input that gave no output and is no error.", ["reason"])
 FORWARDED = Counter("surprise_forwarded", "Episodes forwarded to their agent's home partition.")
 COMMITS = Counter("surprise_commits", "Transactions committed.")
-LOST_OFFSETS = Counter("surprise_lost_offsets", "Offsets that retention removed before they were read.", ["log"])
+LOST_OFFSETS = Counter(
+    "surprise_lost_offsets", "Offsets that retention removed before they were read.", ["log"]
+)
 RECREATED = Counter("surprise_recreated_partitions", "Input partitions found to be of a new topic.")
 REPLAYED = Counter("surprise_replayed_episodes", "History records read to catch Redis up.")
 LAG = Gauge("surprise_lag_offsets", "Input offsets that this worker has yet to commit.")

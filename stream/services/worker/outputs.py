@@ -18,7 +18,9 @@ def outgoing_records(
     outcome = delivery.outcome
     keys = [episode.agent_id.encode() for episode in outcome.history]
     records: dict[TopicPartition, list[Outgoing]] = {
-        TopicPartition(topic, lane): [(key, _encode(value), NO_HEADERS) for key, value in zip(keys, values, strict=True)]
+        TopicPartition(topic, lane): [
+            (key, _encode(value), NO_HEADERS) for key, value in zip(keys, values, strict=True)
+        ]
         for topic, values in (
             (topics.scored, outcome.scored),
             (topics.ticks, outcome.ticks),
@@ -30,4 +32,6 @@ def outgoing_records(
         for each in delivery.rejections
     ]
     records[TopicPartition(topics.progress, lane)] = [progress_record(positions)]
-    return records | {TopicPartition(topics.forwarded, home): each for home, each in delivery.forwards.items()}
+    return records | {
+        TopicPartition(topics.forwarded, home): each for home, each in delivery.forwards.items()
+    }

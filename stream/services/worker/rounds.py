@@ -78,7 +78,9 @@ class Rounds:
             return [self._engine.score(*requests[0][:3])]
         states = {agent: state for request in requests for agent, state in request.states.items()}
         baselines = {tenant: each for request in requests for tenant, each in request.baselines.items()}
-        whole = self._engine.score([each for request in requests for each in request.episodes], baselines, states)
+        whole = self._engine.score(
+            [each for request in requests for each in request.episodes], baselines, states
+        )
 
         outcomes = [Outcome() for _ in requests]
         outcome_of = {}

@@ -1,0 +1,140 @@
+import asyncio
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stream.cli.app import OPERATE, app, with_settings
+from stream.cli.operating import operate
+from stream.cli.terminal import print_table, tell
+from stream.errors import SurpriseError
+from stream.events.episode import DEFAULT_NAME
+from stream.events.limits import MAX_DIMENSION
+from stream.settings import Settings
+
+if TYPE_CHECKING:
+    from stream.services.deployment import Deployment
+
+group = typer.Typer(help="List, refresh, roll back, export or switch baselines.", no_args_is_help=True)
+app.add_typer(group, name="baseline", rich_help_panel=OPERATE)
+
+Tenant = Annotated[str, typer.Option(help="Whose baseline.")]
+AnyTenant = Annotated[str | None, typer.Option(help="Only this tenant.")]
+
+
+@group.command("list")
+@with_settings
+def list_baselines(settings: Settings, tenant: AnyTenant = None) -> None:
+    """Show the stored versions, newest first."""
+
+    async def rows(deployment: "Deployment") -> list[tuple[str, ...]]:
+        catalog = deployment.catalog
+        return [
+            (
+                name,
+                each.version,
+                "active" * (each.version == activation.version),
+                f"{each.episode_count:,}",
+                f"{datetime.fromtimestamp(each.published_at, UTC):%Y-%m-%d %H:%M}",
+                each.vectors or "none",
+            )
+            for name, activation in sorted(catalog.activations.items())
+            for each in reversed(catalog.baselines.get(name, {}).values())
+            if tenant in (None, name)
+        ]
+
+    if found := operate(settings, rows):
+        print_table(["tenant", "version", "", "episodes", "published (UTC)", "vectors"], found)
+    else:
+        tell("No baseline yet. The trainer builds a tenant's first after 50 episodes.")
+
+
+@group.command()
+@with_settings
+def refresh(
+    settings: Settings,
+    tenant: AnyTenant = None,
+    wait: Annotated[float, typer.Option(min=0, help="Seconds to wait for the trainer.")] = 30,
+) -> None:
+    """Have the trainer build new baselines now."""
+    from stream.services.baseline_admin import is_answered, request_refresh
+
+    async def request(deployment: "Deployment") -> None:
+        tenants = [name for name in await deployment.index.totals() if tenant in (None, name)]
+        if not tenants:
+            raise SurpriseError(
+                f"no episode of {f'tenant {tenant!r}' if tenant else 'any tenant'} has been scored"
+            )
+        requests, catalog = await request_refresh(deployment, tenants), deployment.catalog
+        deadline = asyncio.get_running_loop().time() + wait
+        while asyncio.get_running_loop().time() < deadline and not all(
+            is_answered(catalog, each) for each in requests
+        ):
+            await asyncio.sleep(0.1)
+            await catalog.catch_up()
+        for each in requests:
+            if is_answered(catalog, each):
+                tell(f"{each.tenant}: {catalog.activations[each.tenant].version} is active.")
+            else:
+                tell(f"{each.tenant}: requested; a running trainer will build it.")
+
+    operate(settings, request)
+
+
+@group.command()
+@with_settings
+def rollback(
+    settings: Settings,
+    version: Annotated[str | None, typer.Argument(help="Unset is the one before the active one.")] = None,
+    tenant: Tenant = DEFAULT_NAME,
+) -> None:
+    """Make an earlier version active, until the next one is due."""
+    from stream.services.baseline_admin import roll_back
+
+    tell(
+        f"{tenant}: {operate(settings, lambda system: roll_back(system, tenant, version)).version} is active."
+    )
+
+
+@group.command()
+@with_settings
+def export(
+    settings: Settings,
+    output: Annotated[Path, typer.Option("--output", "-o", help="Where to save it.")],
+    version: Annotated[str | None, typer.Argument(help="Unset is the active one.")] = None,
+    tenant: Tenant = DEFAULT_NAME,
+) -> None:
+    """Save a version as a file for `score --baseline`."""
+    from stream.engine.baseline_files import save_baselines
+    from stream.services.baseline_admin import find_version
+
+    baseline = operate(settings, lambda system: system.baselines.load(find_version(system, tenant, version)))
+    save_baselines([baseline], output)
+    tell(f"Saved {baseline.version} to {output}.")
+
+
+@group.command()
+@with_settings
+def switch(
+    settings: Settings,
+    dimension: Annotated[
+        int | None, typer.Option(min=1, max=MAX_DIMENSION, help="Unset is our own embedder's vectors.")
+    ] = None,
+    model: Annotated[str | None, typer.Option(help="The new `embedding_model`, if episodes name it.")] = None,
+    tenant: Tenant = DEFAULT_NAME,
+) -> None:
+    """Move a tenant to another embedding model. Run it before producers change."""
+    from stream.engine.core import Engine
+    from stream.scoring.spaces import Space
+    from stream.services.baseline_admin import switch_model
+
+    if dimension:
+        space = Space(model, dimension)
+    elif model:
+        raise SurpriseError("--model needs --dimension")
+    else:
+        embedder = Engine(settings).embedder
+        space = Space(embedder.model, embedder.embed([""]).shape[1])
+    operate(settings, lambda system: switch_model(system, tenant, space))
+    tell(f"{tenant} now takes {space}. Scores are provisional until the trainer has 200 such episodes.")

@@ -1,0 +1,56 @@
+import sys
+from collections.abc import Callable
+from contextlib import aclosing, suppress
+from typing import Annotated
+
+import msgspec
+import typer
+
+from stream.cli.app import STREAM, app, with_settings
+from stream.cli.terminal import print_scored, tell
+from stream.events.outputs import Scored
+from stream.settings import Settings
+
+
+@app.command(rich_help_panel=STREAM)
+@with_settings
+def tail(
+    settings: Settings,
+    from_start: Annotated[bool, typer.Option("--from-start", help="Begin with the oldest one kept.")] = False,
+    tenant: Annotated[str | None, typer.Option(help="Only this tenant's.")] = None,
+    agent_id: Annotated[str | None, typer.Option("--agent-id", "--agent", help="Only this agent's.")] = None,
+    min_surprise: Annotated[float, typer.Option(min=0, max=1, help="0.7 gives the key moments.")] = 0,
+    limit: Annotated[int | None, typer.Option("--limit", "-n", min=1, help="Exit after this many.")] = None,
+) -> None:
+    """Watch scored episodes: a table on a terminal, JSON Lines when piped."""
+    from stream.services.outages import run_command
+
+    def wanted(each: Scored) -> bool:
+        return (
+            tenant in (None, each.tenant)
+            and agent_id in (None, each.agent_id)
+            and each.surprise >= min_surprise
+        )
+
+    with suppress(KeyboardInterrupt):
+        run_command(_print_scored(settings, from_start, wanted, limit))
+
+
+async def _print_scored(
+    settings: Settings, from_start: bool, wanted: Callable[[Scored], bool], limit: int | None
+) -> None:
+    from stream.client import Client
+
+    shown = 0
+    async with Client(settings) as client, aclosing(client.scored(from_start=from_start)) as episodes:
+        tell("Watching scored episodes; Ctrl-C stops.")
+        async for episode in episodes:
+            if not wanted(episode):
+                continue
+            if sys.stdout.isatty():
+                print_scored([episode], header=not shown)
+            else:
+                sys.stdout.buffer.write(msgspec.json.encode(episode) + b"\n")
+                sys.stdout.buffer.flush()
+            if (shown := shown + 1) == limit:
+                return

@@ -1,0 +1,108 @@
+"""The whole system on one machine: Kafka, Redis and our services, as child processes."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NoReturn
+from urllib.parse import urlsplit
+
+import stream
+from stream.errors import SurpriseError
+from stream.local.kafka import LocalKafka
+from stream.local.ports import require_free_port
+from stream.local.process import ChildProcess
+from stream.local.redis import LocalRedis
+from stream.local.server import START_SECONDS
+from stream.services.deployment import open_deployment
+from stream.services.outages import run_command
+from stream.settings import Settings
+
+SERVICES = ("worker", "trainer")
+
+
+def service_process(name: str, settings: Settings, log_path: Path) -> ChildProcess:
+    # Whatever folder called `stream` the user's directory has, the child runs this one.
+    path = os.pathsep.join(
+        filter(None, [str(Path(stream.__file__).parents[1]), os.environ.get("PYTHONPATH")])
+    )
+    command = [sys.executable, "-P", "-m", "stream", name]
+    return ChildProcess(name, command, log_path, settings.as_environment() | {"PYTHONPATH": path})
+
+
+def wait_until_ready(service: ChildProcess) -> None:
+    service.wait_for_log('"event": "ready"', START_SECONDS)
+
+
+@contextmanager
+def local_stack(
+    settings: Settings, data_dir: Path, services: Sequence[str], say: Callable[[str], None]
+) -> Iterator[list[ChildProcess]]:
+    """Gives every process once all are ready, and stops them on leaving: services first."""
+    kafka_host, kafka_port = _address("kafka", f"//{settings.kafka}", 9092)
+    redis_host, redis_port = _address("redis", settings.redis.get_secret_value(), 6379)
+    kafka = LocalKafka(data_dir / "kafka", kafka_port, kafka_host)
+    redis = LocalRedis(data_dir / "redis", redis_port, redis_host)
+    require_free_port(kafka.name, kafka.host, kafka.port)
+    processes = [
+        service_process(name, _own_metrics_port(settings, rank), data_dir / f"{name}.log")
+        for rank, name in enumerate(services)
+    ]
+    with ExitStack() as stack:
+        say(f"Starting Redis on {redis.address} and Kafka on {kafka.address}.")
+        stack.enter_context(redis)
+        stack.enter_context(kafka)
+        create_topics(settings)
+        stack.callback(_stop_together, processes)
+        if processes:
+            say(f"Starting {', '.join(services)}.")
+        for process in processes:
+            process.start()
+        for process in processes:
+            wait_until_ready(process)
+        yield [redis.process, kafka.process, *processes]
+
+
+def check_running(processes: Sequence[ChildProcess]) -> None:
+    for process in processes:
+        if not process.is_running:
+            raise process.failure(f"exited with code {process.exit_code}")
+
+
+def watch(processes: Sequence[ChildProcess]) -> NoReturn:
+    """Raise as soon as one of them exits."""
+    while True:
+        check_running(processes)
+        time.sleep(0.2)
+
+
+def create_topics(settings: Settings) -> None:
+    async def connect() -> None:
+        async with open_deployment(settings):
+            pass
+
+    run_command(connect())
+
+
+def _address(setting: str, url: str, default_port: int) -> tuple[str, int]:
+    try:
+        parts = urlsplit(url)
+        if parts.hostname and not parts.password and parts.scheme in ("", "redis") and "," not in url:
+            return parts.hostname, parts.port or default_port
+    except ValueError:
+        pass
+    raise SurpriseError(f"setting {setting}: a local server has one loopback address, and no password or TLS")
+
+
+def _own_metrics_port(settings: Settings, rank: int) -> Settings:
+    return settings.model_copy(
+        update={"metrics_port": settings.metrics_port and settings.metrics_port + rank}
+    )
+
+
+def _stop_together(processes: Sequence[ChildProcess]) -> None:
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(ChildProcess.stop, processes))

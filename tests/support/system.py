@@ -1,0 +1,137 @@
+"""Real service processes on a real broker, driven from outside with a plain Kafka client."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import ExitStack
+from pathlib import Path
+
+import confluent_kafka
+import httpx
+from prometheus_client.parser import text_string_to_metric_families
+
+from stream.kafka.topics import Topics
+from stream.local.stack import create_topics, service_process, wait_until_ready
+from stream.settings import Settings
+
+ROOT = Path(__file__).resolve().parents[2]
+PATIENCE = 90
+
+
+def changed(settings, **changes):
+    return Settings(**settings.model_dump(exclude_unset=True) | changes)
+
+
+def eventually(check, seconds=PATIENCE):
+    """The first true result of `check`."""
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < deadline, f"still {result!r} after {seconds} s"
+        time.sleep(0.05)
+    return result
+
+
+def run_cli(*arguments, settings=None, stdin=None, cwd=None):
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "COLUMNS": "200"}
+    environment |= settings.as_environment() if settings else {}
+    command = [sys.executable, "-m", "stream", *map(str, arguments)]
+    return subprocess.run(command, env=environment, input=stdin, cwd=cwd, capture_output=True, text=True)
+
+
+def probe(service, path):
+    port = re.findall(r'"metrics_port": (\d+)', service.log_path.read_text())[-1]
+    return httpx.get(f"http://127.0.0.1:{port}{path}", trust_env=False)
+
+
+def metric(service, name, **labels):
+    """The sum of the samples that have these labels."""
+    families = text_string_to_metric_families(probe(service, "/metrics").text)
+    samples = [sample for family in families for sample in family.samples if sample.name == name]
+    assert samples, f"{service.name} has no metric {name}"
+    return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+
+class System:
+    def __init__(self, settings, folder):
+        self.settings, self.folder, self.topics = settings, folder, Topics.of(settings)
+        self.processes = []
+        self._stack = ExitStack()
+        self._readers = {}
+        self._has_topics = False
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        for process in self.processes:
+            process.kill()
+            print(f"--- {process.log_path.name}\n{process.log_tail(15)}")
+        self._stack.close()
+
+    def create_topics(self):
+        if not self._has_topics:
+            create_topics(self.settings)
+            self._has_topics = True
+
+    def start(self, name, *, wait=True, **changes):
+        log_path = self.folder / f"{name}-{len(self.processes)}.log"
+        process = service_process(name, changed(self.settings, **changes), log_path)
+        self.processes.append(process)
+        process.start()
+        if wait:
+            wait_until_ready(process)
+        return process
+
+    def run(self, *arguments, check=True, stdin=None):
+        result = run_cli(*arguments, settings=self.settings, stdin=stdin, cwd=self.folder)
+        assert not check or result.returncode == 0, result.stderr
+        return result
+
+    def send(self, records, *, topic=None, partition=-1, **config):
+        """Dicts as JSON, keyed by agent and placed as Java's client would. Bytes and None as they are."""
+        self.create_topics()
+        failures = []
+        config = {"partitioner": "murmur2_random", "enable.idempotence": True, **config}
+        producer = confluent_kafka.Producer({"bootstrap.servers": self.settings.kafka, **config})
+        for record in records:
+            key = str(record.get("agent_id") or "default") if isinstance(record, dict) else None
+            value = json.dumps(record) if isinstance(record, dict) else record
+            producer.produce(
+                topic or self.topics.episodes, value, key, partition, lambda error, _: failures.append(error)
+            )
+        assert producer.flush(PATIENCE) == 0
+        assert not any(failures), failures
+
+    def read(self, topic, count):
+        """All committed values of the topic so far, as JSON, once there are at least `count`."""
+        consumer, values = self._reader(topic)
+        deadline = time.monotonic() + PATIENCE
+        while (batch := consumer.consume(10_000, 0.1)) or len(values) < count:
+            values += [json.loads(each.value()) for each in batch if not each.error() and each.value()]
+            assert time.monotonic() < deadline, f"{topic} has {len(values)} of {count} records"
+        return list(values)
+
+    def _reader(self, topic):
+        if topic not in self._readers:
+            self.create_topics()
+            consumer = confluent_kafka.Consumer(
+                {
+                    "bootstrap.servers": self.settings.kafka,
+                    "group.id": uuid.uuid4().hex,
+                    "enable.auto.commit": False,
+                    "auto.offset.reset": "earliest",
+                    "isolation.level": "read_committed",
+                    "fetch.wait.max.ms": 50,
+                    "log_level": 0,
+                }
+            )
+            self._stack.callback(consumer.close)
+            partitions = consumer.list_topics(topic, PATIENCE).topics[topic].partitions
+            start = confluent_kafka.OFFSET_BEGINNING
+            consumer.assign([confluent_kafka.TopicPartition(topic, each, start) for each in partitions])
+            self._readers[topic] = consumer, []
+        return self._readers[topic]
