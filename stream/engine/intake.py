@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import NamedTuple
 
 from stream.engine.core import Engine
@@ -51,9 +50,11 @@ class Intake:
 
 
 def take_in(engine: Engine, records: Iterable[FileRecord]) -> Iterator[Intake]:
-    remaining = iter(records)
-    while batch := list(islice(remaining, BATCH_SIZE)):
-        intake = Intake()
-        for record in batch:
-            intake.add(engine, record)
+    intake = Intake()
+    for record in records:
+        intake.add(engine, record)
+        if record.then_pause or len(intake.episodes) + len(intake.bad) >= BATCH_SIZE:
+            yield intake
+            intake = Intake()
+    if intake.episodes or intake.bad:
         yield intake

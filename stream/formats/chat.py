@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from xxhash import xxh3_64_hexdigest
 
 from stream.errors import RejectedError
 from stream.events.episode import Episode
@@ -86,8 +87,9 @@ def unpack_message(document: dict[str, Any], position: str) -> Sequence[Unpacked
 def unpack_transcript(document: dict[str, Any], position: str) -> Sequence[Unpacked]:
     """Raises RejectedError where the whole is unfit. A bad message is rejected alone."""
     messages, name = document["messages"], cut(document.get("id"), 1_000)
-    shared = {"session_id": name or position} | present({key: document.get(key) for key in sorted(_SHARED)})
     check_bundle(len(messages), MAX_BUNDLE_ITEMS, "messages")
+    shared = {"session_id": name or f"chat-{xxh3_64_hexdigest(json.dumps(messages).encode())}"}
+    shared |= present({key: document.get(key) for key in sorted(_SHARED)})
     check_bundle(len(messages) * len(cut(shared, MAX_BUNDLE_BYTES)), MAX_BUNDLE_BYTES, "bytes once unpacked")
     found = list(_episodes_of(messages, name, shared))
     if not found:

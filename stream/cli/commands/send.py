@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stream.cli.app import STREAM, app, with_settings
+from stream.cli.file_flags import DateOrderFlag, EncodingFlag, MapFlag, read_with_flags
 from stream.cli.terminal import counted, progress_bar, tell
-from stream.errors import RejectedError
 from stream.settings import Settings
 
 if TYPE_CHECKING:
@@ -17,23 +17,34 @@ if TYPE_CHECKING:
 @app.command(rich_help_panel=STREAM)
 @with_settings
 def send(
-    settings: Settings, file: Annotated[Path, typer.Argument(help="Episodes; - is standard input.")]
+    settings: Settings,
+    file: Annotated[Path, typer.Argument(help="Episodes as JSON Lines, JSON or CSV; - is standard input.")],
+    backfill: Annotated[
+        bool,
+        typer.Option("--backfill", help="They are old: train on them, send oldest first, reflect on none."),
+    ] = False,
+    mapping: MapFlag = None,
+    date_order: DateOrderFlag = None,
+    encoding: EncodingFlag = None,
 ) -> None:
-    """Publish a file's episodes. Exits with 1 if any record could not be read."""
+    """Publish a file's episodes. Exits with 1 if any record was rejected."""
     from stream.cli.bad_records import BadRecords
-    from stream.formats.files import read_records
     from stream.services.outages import run_command
 
     bad = BadRecords(file)
+    records = read_with_flags(file, mapping, date_order, encoding)
+    if backfill:
+        from stream.cli.backfill import prepare_backfill
+
+        records = prepare_backfill(settings, records, bad)
     with progress_bar() as progress:
-        sent = run_command(_send(settings, counted(progress, read_records(file), "Sending"), bad))
+        sent = run_command(_send(settings, counted(progress, records, "Sending"), bad))
     tell(f"Sent {sent:,} to {settings.topic}.")
     bad.fail_if_any()
 
 
 async def _send(settings: Settings, records: Iterable["FileRecord"], bad: "BadRecords") -> int:
-    from stream.events.episode import name_or_default
-    from stream.formats.records import unpack
+    from stream.engine.sending import checked_episodes
     from stream.kafka.sending import open_sender
     from stream.services.deployment import open_deployment
 
@@ -43,11 +54,9 @@ async def _send(settings: Settings, records: Iterable["FileRecord"], bad: "BadRe
         open_sender(settings, deployment.layout.lanes) as sender,
     ):
         for record in records:
-            found = [(record.error, None, "")] if record.error else unpack(record.raw, f"line-{record.line}")
-            for episode, plain, _ in found:
-                if isinstance(episode, RejectedError):
-                    bad.report((record, episode))
-                else:
-                    await sender.send(name_or_default(episode.agent_id), plain)
-                    sent += 1
+            for checked in checked_episodes(record, bad.report):
+                await sender.send(checked.accepted.agent_id, checked.plain_json)
+                sent += 1
+            if record.then_pause:
+                await sender.flush()
     return sent

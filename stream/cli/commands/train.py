@@ -1,4 +1,3 @@
-import asyncio
 from pathlib import Path
 from typing import Annotated
 
@@ -76,7 +75,8 @@ def train(
         tell(f"Saved to {output}.")
     if publish:
         from stream.services.baseline_admin import publish_baselines
+        from stream.services.outages import run_command
 
-        asyncio.run(publish_baselines(settings, trained.baselines))
+        run_command(publish_baselines(settings, trained.baselines))
         tell("Published to the workers.")
     bad.fail_if_any()

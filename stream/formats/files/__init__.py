@@ -13,7 +13,7 @@ from stream.formats.files.dates import DateReader
 from stream.formats.files.json_values import json_entries
 from stream.formats.files.names import FieldNames
 from stream.formats.files.record import Entry, FileOptions, FileRecord, unreadable
-from stream.formats.files.text import open_lines
+from stream.formats.files.text import open_lines, waiting_test
 from stream.formats.files.translation import Translator
 
 __all__ = ["FileOptions", "FileRecord", "read_records"]
@@ -30,9 +30,10 @@ def read_records(
     options = options or FileOptions()
     names = FieldNames(options.mapping)
     translator = Translator(names, DateReader(options.date_order, lambda: _all_times(path, options)))
-    entry = None
+    entry, waits = None, waiting_test(path)
     for entry in _entries(path, options, names):
-        yield translator.translate(entry)
+        record = translator.translate(entry)
+        yield record._replace(then_pause=True) if waits() else record
     if remark:
         for message in names.remarks() if entry else [f"{path} holds no records."]:
             remark(message)
@@ -40,15 +41,15 @@ def read_records(
 
 def _entries(path: Path, options: FileOptions, names: FieldNames) -> Iterator[Entry]:
     line = 0
-    with open_lines(path, options.encoding) as lines:
-        try:
+    try:
+        with open_lines(path, options.encoding) as lines:
             is_json, lines = _sniff(path, lines)
             for entry in json_entries(lines) if is_json else csv_entries(lines, names, str(path)):
                 line = entry.line
                 yield entry
-        except (EOFError, BadGzipFile, zlib.error, UnicodeError) as error:
-            problem = f"the file is damaged or cut short ({error}); copy or export it again"
-            yield unreadable(line + 1, RejectedError("invalid_json", problem))
+    except (EOFError, BadGzipFile, zlib.error, UnicodeError) as error:
+        problem = f"the file is damaged or cut short ({error}); copy or export it again"
+        yield unreadable(line + 1, RejectedError("invalid_json", problem))
 
 
 def _sniff(path: Path, lines: Iterator[str]) -> tuple[bool, Iterator[str]]:

@@ -23,6 +23,7 @@ class FileRecord(NamedTuple):
     raw: bytes  # JSON, unless there is an error
     error: RejectedError | None = None
     item: int = 0  # from 1, in a JSON array, whose items may share a line
+    then_pause: bool = False  # it came by a pipe that has no more for now, so do not hold it back
 
     @property
     def position(self) -> str:

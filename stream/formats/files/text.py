@@ -3,8 +3,9 @@
 import codecs
 import gzip
 import io
+import select
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -28,15 +29,22 @@ def open_lines(path: Path, encoding: str | None) -> Iterator[Iterator[str]]:
             raise SurpriseError(f"{path} is a workbook or a zip archive; save it as CSV UTF-8, or unzip it")
         if stream.peek(2).startswith(_GZIP):
             stream = stack.enter_context(gzip.open(stream))
-        yield _lines(stream, encoding)
+        text = _as_text(stream, encoding)
+        stack.callback(text.detach)  # or it would close standard input
+        # Files that were joined have a byte-order mark at each seam.
+        yield (line.removeprefix("\ufeff") for line in iter(lambda: text.readline(LONGEST_LINE), ""))
 
 
-def _lines(stream: Any, encoding: str | None) -> Iterator[str]:
+def waiting_test(path: Path) -> Callable[[], bool]:
+    """Tells whether reading on would wait for the writer, as after `tail -f`."""
+    if str(path) != "-" or sys.stdin.seekable():
+        return lambda: False
+    return lambda: not select.select([sys.stdin], [], [], 0)[0]
+
+
+def _as_text(stream: Any, encoding: str | None) -> io.TextIOWrapper:
     marked = "utf-16" if stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
     try:
-        text = io.TextIOWrapper(stream, encoding or marked, errors="surrogateescape", newline="")
+        return io.TextIOWrapper(stream, encoding or marked, errors="surrogateescape", newline="")
     except LookupError:
         raise SurpriseError(f"{encoding!r} is not an encoding; name one such as cp1252") from None
-    while line := text.readline(LONGEST_LINE):
-        # Files that were joined have a byte-order mark at each seam.
-        yield line.removeprefix("\ufeff")
