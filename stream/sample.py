@@ -46,7 +46,9 @@ def sample_episodes(end: datetime) -> list[Record]:
 def _draw_session(
     agent_id: str, routines: list[Record], slots: Record, turn: int, chance: random.Random
 ) -> _Session:
-    (routine,) = chance.choices(routines, [each["weight"] for each in routines])
+    # The first day goes through every routine, so that none of them is news later.
+    (drawn,) = chance.choices(routines, [each["weight"] for each in routines])
+    routine = routines[turn] if turn < len(routines) else drawn
     words = {slot: chance.choice(options) for slot, options in slots.items()}
     words |= {"few": chance.randint(2, 9), "many": chance.randint(40, 480), "ref": chance.randint(1000, 9999)}
     episodes = [_draw_step(step, words, chance) for step in routine["steps"]]

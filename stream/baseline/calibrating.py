@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from stream.baseline.model import Baseline
 from stream.baseline.remembering import Remembering
-from stream.baseline.sampling import SAMPLE_SIZE, Labels
+from stream.baseline.sampling import SAMPLE_SIZE, Labels, lost_its_vector
 from stream.baseline.scales import Calibration, Scale
 from stream.baseline.weighing import LEAST_OF_EACH_LABEL, refit
 from stream.events.episode import AcceptedEpisode
@@ -21,7 +21,10 @@ from stream.scoring.signals import SIGNALS
 from stream.scoring.surprise import guessed_rarity, measure, rarities_of, surprise_of, total, weights_of
 from stream.settings.scoring import ScoringSettings
 
+_RARE = 3.0  # one in twenty
 _FOLDS = 10
+_LEAST_FOLD = 12
+_LEAST_HISTORY = 2 * _LEAST_FOLD
 
 
 def calibrated(
@@ -30,10 +33,16 @@ def calibrated(
     """Add all that `surprise` needs. The first SAMPLE_SIZE rows of `sample` are the uniform ones."""
     verdicts = np.array([labels.get((each.agent_id, each.id)) for each in sample.episodes], dtype=float)
     ordinary = _ordinary(verdicts)
-    remembering = Remembering(sample, verdicts, ordinary)
-    strengths, repeats = _out_of_fold(baseline, sample, remembering, _folds(sample.times, verdicts))
     usual = ordinary & (np.arange(len(sample)) < SAMPLE_SIZE)
+    usual &= [not lost_its_vector(each) for each in sample.episodes]
+    remembering = Remembering(sample, verdicts, ordinary)
+    familiar = remembering.of(np.ones(len(sample), np.bool_))
+    if usual.sum() < _LEAST_HISTORY:
+        # Too few to say what is rare. The signals keep their guesses, which assume none of the rest.
+        bare = replace(familiar, centre=0 * familiar.centre, spread=1.0, vocabulary=familiar.vocabulary[:0])
+        return replace(baseline, familiar=bare)
 
+    strengths, repeats = _out_of_fold(baseline, sample, remembering, _folds(sample.times, verdicts))
     calibration = Calibration(scales=_scales(strengths[:, usual]))
     rarities, labelled = rarities_of(strengths, calibration), ~np.isnan(verdicts)
     weights, offset = refit(
@@ -49,7 +58,7 @@ def calibrated(
     flagged = surprise_of(evidence, repeats[usual], calibration, settings.flagged_share) >= KEY_MOMENT
     return replace(
         baseline,
-        familiar=remembering.of(np.ones(len(sample), np.bool_)),
+        familiar=familiar,
         calibration=calibration,
         flagged_share=float(flagged.mean()),
     )
@@ -68,9 +77,10 @@ def _folds(times: Floats, verdicts: Floats) -> Ints:
     Labelled rows are dealt separately, so that each fold leaves most of them to learn from.
     """
     folds = np.zeros(len(times), np.intp)
+    count = min(len(times) // _LEAST_FOLD, _FOLDS)
     order = np.argsort(times, kind="stable")
     for rows in (order[np.isnan(verdicts[order])], order[~np.isnan(verdicts[order])]):
-        folds[rows] = np.arange(len(rows)) * _FOLDS // max(len(rows), 1)
+        folds[rows] = np.arange(len(rows)) * count // max(len(rows), 1)
     return folds
 
 
@@ -101,4 +111,4 @@ def _outcomes_without(baseline: Baseline, episodes: Sequence[AcceptedEpisode]) -
 
 def _scales(strengths: Floats) -> dict[str, Scale]:
     known = {name: row[~np.isnan(row)] for name, row in zip(SIGNALS, strengths, strict=True)}
-    return {name: Scale.fit(values) for name, values in known.items() if len(values)}
+    return {name: Scale.fit(values).stretched(_RARE) for name, values in known.items() if len(values)}

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from stream.scoring.arrays import Floats, Ints
+from stream.scoring.words import vocabulary_place
 
 NEIGHBOURS = 5
 
@@ -43,3 +44,7 @@ class Familiar(Struct, frozen=True, kw_only=True, eq=False, dict=True):
         """1 for each word that history had."""
         bits: Ints = self.vocabulary[places >> 3] >> (places & 7) & 1
         return bits
+
+    def knows_word(self, word: bytes) -> bool:
+        place = vocabulary_place(word)
+        return bool(self.vocabulary.item(place >> 3) >> (place & 7) & 1)

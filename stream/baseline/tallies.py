@@ -38,7 +38,6 @@ class Moments:
 
 class Tallies:
     def __init__(self) -> None:
-        self.episodes = 0
         self.newest = -np.inf
         self.valence, self.arousal = Moments(), Moments()
         self._contexts: Counter[str] = Counter()
@@ -48,7 +47,6 @@ class Tallies:
 
     def add(self, seen: Observations) -> None:
         episodes, linked = seen.episodes, seen.has_previous
-        self.episodes += len(episodes)
         self.newest = max(self.newest, float(seen.times.max()))
         self.valence.add(seen.valences)
         self.arousal.add(np.array([episode.arousal for episode in episodes], dtype=np.float64))

@@ -12,7 +12,7 @@ from stream.baseline.calibrating import calibrated
 from stream.baseline.clusters import fit_contexts, fit_topics
 from stream.baseline.codec import with_version
 from stream.baseline.model import Baseline, EmotionModel
-from stream.baseline.sampling import SAMPLE_SIZE, Labels, Sample
+from stream.baseline.sampling import SAMPLE_SIZE, Labels, Sample, lost_its_vector
 from stream.baseline.tallies import Tallies
 from stream.events.episode import AcceptedEpisode
 from stream.scoring.agent_state import AgentKey, AgentState
@@ -37,38 +37,41 @@ class Training:
         self._tenant, self._space, self._retired_spaces = tenant, space, list(retired_spaces)
         self._settings, self._labels = settings, labels or {}
         self._states: dict[AgentKey, AgentState] = {}
+        self._episode_count = 0
         self._tallies = Tallies()
         self._sample = Sample(self._labels)
 
     @property
     def episode_count(self) -> int:
-        return self._tallies.episodes
+        """Those with a vector of another space are not counted: they teach little about this one."""
+        return self._episode_count
 
     def add(self, episodes: Sequence[AcceptedEpisode]) -> None:
         """Vectors must be valid. Those of another space are ignored."""
         usable = [
-            msgspec.structs.replace(episode, embedding=None, embedding_model=None)
+            msgspec.structs.replace(episode, embedding=None, embedding_model="another")
             if episode.embedding and space_of(episode) != self._space
             else episode
             for episode in episodes
         ]
         for run in observe(usable, self._states, self._space):
+            self._episode_count += len(run.seen) - sum(map(lost_its_vector, run.seen.episodes))
             self._tallies.add(run.seen)
-            self._sample.add(run.seen, self._tallies.contexts())
+            self._sample.add(run.seen, self._tallies.contexts)
         for key in list(islice(self._states, max(len(self._states) - _MAX_OPEN_AGENTS, 0))):
             del self._states[key]
 
     def fit(self) -> Baseline:
-        """Needs at least one episode."""
+        """Needs at least one episode, of any space."""
         tallies = self._tallies
-        kept = self._sample.kept(tallies.contexts())
+        kept = self._sample.kept(tallies.contexts()).with_vectors(self._space)
         uniform = kept.take(np.arange(min(len(kept), SAMPLE_SIZE)))
         # One thread keeps k-means repeatable, and leaves the other cores to the workers.
         with threadpool_limits(1):
             baseline = Baseline(
                 tenant=self._tenant,
                 version="",
-                episode_count=tallies.episodes,
+                episode_count=self._episode_count,
                 trained_through=datetime.fromtimestamp(tallies.newest, UTC),
                 space=self._space,
                 retired_spaces=self._retired_spaces,

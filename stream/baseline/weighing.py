@@ -9,8 +9,9 @@ LEAST_OF_EACH_LABEL = 2
 
 # A nat of default evidence is expected to add this to the log odds of a label, give or take the second.
 _SLOPE, _DEVIATION = 0.3, 0.45
-# Labels are believed by half once they are this many nats likelier to follow the signals than to be noise.
-_DOUBT = 0.0
+# Nats by which labels must beat noise to be believed by half, for each unit of disagreement (1 less the
+# correlation) between the score that they teach and the default one.
+_DOUBT = 3.0
 _STEPS = 50
 
 
@@ -22,10 +23,16 @@ def refit(rarities: Floats, labels: Floats, default: Floats, history: Floats) ->
     if min(labels.sum(), (1 - labels).sum()) < LEAST_OF_EACH_LABEL:
         return default, 0.0
     centred = rarities - rarities.mean(axis=0)
+    if labels.mean() > 0.5 and labels @ centred @ default < 0:
+        # They call the usual surprising and the rare routine: true and false were most likely swapped.
+        return default, 0.0
     learned, support = _regress(centred, labels, _SLOPE * default)
+    # A signal that only labels can switch on has no meaning in reverse.
+    learned[(default == 0) & (learned < 0)] = 0
     _, chance_support = _regress(centred[:, :0], labels, default[:0])
-    trust = expit(support - chance_support - _DOUBT)
-    usual = history @ default
+    usual, taught = history @ default, history @ learned
+    agreement = np.cov(usual, taught, ddof=0)[0, 1] / (usual.std() * taught.std() + 1e-9)
+    trust = expit(support - chance_support - _DOUBT * (1 - agreement))
     weights = trust * _stretched(learned, history, usual) + (1 - trust) * default
     weights = _stretched(weights, history, usual)
     return weights, float(usual.mean() - (history @ weights).mean())

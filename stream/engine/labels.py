@@ -45,9 +45,11 @@ class LabelMatcher:
         self._labels = list(labels)
         self._senders: dict[str, set[tuple[str, str]]] = {str(label.id): set() for label in self._labels}
 
-    def show(self, episode: AcceptedEpisode) -> None:
+    def show(self, episode: AcceptedEpisode) -> bool:
+        """Tells whether a label has its id."""
         if episode.id in self._senders:
             self._senders[episode.id].add((episode.tenant, episode.agent_id))
+        return episode.id in self._senders
 
     def match(self) -> tuple[dict[str, Labels], list[Label]]:
         """The labels by tenant, and those that name no episode."""

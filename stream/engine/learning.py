@@ -9,13 +9,18 @@ from stream.baseline.schedule import (
     RETRAIN_DAYS,
     TRAINING_DAYS,
     LastTraining,
+    has_drifted,
     is_due,
     range_start,
 )
 from stream.baseline.training import Training
 from stream.engine.spool import Spool
 from stream.events.episode import AcceptedEpisode
+from stream.scoring.memories import KEY_MOMENT
 from stream.settings.scoring import ScoringSettings
+
+# Drift is looked for at fixed counts, so that the cut of the batches does not matter.
+_DRIFT_CHECK_EVERY = 200
 
 
 @dataclass
@@ -23,6 +28,11 @@ class _Progress:
     seen: int = 0
     newest: float = float("-inf")
     last: LastTraining | None = None
+    flagged: int = 0  # since `last`
+
+    @property
+    def scored(self) -> int:
+        return self.seen - (self.last.seen if self.last else 0)
 
 
 class Learner:
@@ -40,8 +50,10 @@ class Learner:
     def room(self, upcoming: Sequence[AcceptedEpisode]) -> int:
         """How many of one tenant's next episodes can be scored before a baseline may fall due."""
         progress = self._tenants.setdefault(upcoming[0].tenant, _Progress())
+        upcoming = upcoming[: _DRIFT_CHECK_EVERY - progress.scored % _DRIFT_CHECK_EVERY]
+        now = progress.newest
         for count, episode in enumerate(upcoming, 1):
-            now = max(progress.newest, episode.created_at.timestamp())
+            now = max(now, episode.created_at.timestamp())
             if is_due(progress.last, progress.seen + count, now, self._retrain_days):
                 return count
         return len(upcoming)
@@ -51,10 +63,21 @@ class Learner:
         for episode in history:
             self._spool.add(episode)
             progress.newest = max(progress.newest, episode.created_at.timestamp())
+            progress.flagged += episode.surprise >= KEY_MOMENT
         progress.seen += len(history)
-        if is_due(progress.last, progress.seen, progress.newest, self._retrain_days):
+        if is_due(progress.last, progress.seen, progress.newest, self._retrain_days) or self._drifted(tenant):
             self._retrain(tenant, progress.newest)
             progress.last = LastTraining(progress.seen, self.baselines[tenant].episode_count, progress.newest)
+            progress.flagged = 0
+
+    def _drifted(self, tenant: str) -> bool:
+        progress, baseline = self._tenants[tenant], self.baselines.get(tenant)
+        if baseline is None or baseline.provisional or progress.scored % _DRIFT_CHECK_EVERY:
+            return False
+        target = self._settings.flagged_share
+        return has_drifted(
+            progress.flagged, progress.scored, target, baseline.flagged_share, baseline.episode_count
+        )
 
     def _retrain(self, tenant: str, newest: float) -> None:
         current = self.baselines.get(tenant)

@@ -1,9 +1,10 @@
 """Baselines from records in hand, with no server."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from stream.baseline.model import Baseline
+from stream.baseline.sampling import Labels
 from stream.baseline.schedule import range_start
 from stream.baseline.training import Training
 from stream.engine.core import Engine
@@ -36,12 +37,21 @@ def train_records(
         intake.refuse(refused)
         engine.embed(fit, {})
         for episode in fit:
-            spool.add(episode, intake.record_of(episode).line)
-            matcher.show(episode)
+            spool.add(episode, intake.record_of(episode).line, pinned=matcher.show(episode))
         for bad in intake.bad:
             report(bad)
     labels_of, unmatched = matcher.match()
+    baselines = train_spool(engine, spool, labels_of, days, report)
+    return Trained(baselines, {tenant: spool.count(tenant) for tenant in spool.tenants()}, unmatched)
 
+
+def train_spool(
+    engine: Engine,
+    spool: Spool,
+    labels_of: Mapping[str, Labels],
+    days: int,
+    report: Callable[[BadRecord], None],
+) -> list[Baseline]:
     baselines = []
     for tenant in spool.tenants():
         space = spool.commonest_space(tenant)
@@ -50,12 +60,14 @@ def train_records(
             usable = []
             for line, episode in batch:
                 own = space_of(episode)
-                # Text among a producer's own vectors is no fault: it is scored without a vector.
-                if own and space and own != space and own.model != engine.embedder.model:
-                    report(BadRecord(FileRecord(line, b""), other_space_error(own, space)))
-                else:
-                    usable.append(episode)
+                if own and space and own != space:
+                    if own.model != engine.embedder.model:
+                        report(BadRecord(FileRecord(line, b""), other_space_error(own, space)))
+                        continue
+                    # Text among a producer's own vectors is no fault: it is scored without a vector.
+                    episode.embedding = episode.embedding_model = None
+                usable.append(episode)
             training.add(usable)
         if training.episode_count:
             baselines.append(training.fit())
-    return Trained(baselines, {tenant: spool.count(tenant) for tenant in spool.tenants()}, unmatched)
+    return baselines

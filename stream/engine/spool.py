@@ -28,6 +28,7 @@ class _Index:
     def __init__(self) -> None:
         self.times = array("d")
         self.places = array("q")  # offset, size and line of each episode
+        self.pinned: list[int] = []
         self.spaces: Counter[Space | None] = Counter()
 
 
@@ -39,8 +40,11 @@ class Spool:
         weakref.finalize(self, self._file.close)
         self._indexes: defaultdict[str, _Index] = defaultdict(_Index)
 
-    def add(self, episode: AcceptedEpisode, line: int = 0) -> None:
+    def add(self, episode: AcceptedEpisode, line: int = 0, *, pinned: bool = False) -> None:
+        """A pinned episode is read back however old it is."""
         index, raw = self._indexes[episode.tenant], _encode(episode)
+        if pinned:
+            index.pinned.append(len(index.times))
         index.times.append(episode.created_at.timestamp())
         index.places.extend((self._file.tell(), len(raw), line))
         index.spaces[space_of(episode)] += 1
@@ -64,7 +68,9 @@ class Spool:
         index = self._indexes[tenant]
         times = np.array(index.times)
         order = np.argsort(times, kind="stable")
-        places = np.array(index.places).reshape(-1, 3)[order[times[order] >= since]]
+        wanted = times >= since
+        wanted[index.pinned] = True
+        places = np.array(index.places).reshape(-1, 3)[order[wanted[order]]]
         for start in range(0, len(places), BATCH_SIZE):
             yield [
                 Spooled(line, _decode(os.pread(self._file.fileno(), size, offset)))

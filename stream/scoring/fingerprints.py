@@ -5,7 +5,6 @@ from functools import lru_cache
 from hashlib import shake_128
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from xxhash import xxh3_128_digest
 
 from stream.events.episode import AcceptedEpisode
@@ -46,7 +45,7 @@ def advance_fingerprints(table: AgentTable, turns: Turns, prints: Ints) -> Ints:
     row_starts = starts[turns.owner] + turns.turn
     distances = np.zeros((len(prints), size), np.uint8)
     tape = np.empty(len(prints) + size * len(starts), np.uint64)
-    spans = sliding_window_view(tape, size, writeable=True)
+    spans = np.ndarray((len(tape) - size + 1, size), np.uint64, tape, strides=tape.strides * 2)  # overlapping
     for word in range(2):
         spans[starts] = traits["fingerprints"][turns.slots, word]
         tape[row_starts + size] = prints[:, word]

@@ -4,7 +4,7 @@ Scoring, training and rebuilding Redis all step agents' state through `observe`.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from typing import Any
 
@@ -49,6 +49,14 @@ class Observations:
     def take(self, rows: Ints) -> "Observations":
         arrays = [getattr(self, field.name)[rows] for field in fields(self)[1:]]
         return Observations([self.episodes[row] for row in rows.tolist()], *arrays)
+
+    def without_vectors(self) -> "Observations":
+        """A third of the size. `with_vectors` makes them again from the episodes."""
+        return replace(self, units=np.zeros((len(self), 0)), vectors=np.zeros((len(self), 0)))
+
+    def with_vectors(self, space: Space | None) -> "Observations":
+        units, vectors = _vectors(self.episodes, int(self.has_vector.sum()), space)
+        return replace(self, units=_spread(units, self.has_vector), vectors=_spread(vectors, self.has_vector))
 
     @classmethod
     def joined(cls, parts: Sequence["Observations"]) -> "Observations":

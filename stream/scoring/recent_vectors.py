@@ -23,7 +23,9 @@ class Turns(NamedTuple):
 
     @classmethod
     def of(cls, row_slots: Ints) -> "Turns":
-        slots, owner, counts = np.unique(row_slots, return_inverse=True, return_counts=True)
+        all_counts = np.bincount(row_slots)
+        (slots,) = all_counts.nonzero()
+        owner, counts = slots.searchsorted(row_slots), all_counts[slots]
         turn = np.empty_like(owner)
         firsts = np.cumsum(counts) - counts
         turn[np.argsort(owner, kind="stable")] = np.arange(len(owner)) - np.repeat(firsts, counts)
@@ -47,22 +49,32 @@ def advance_means(
             newest[owner] = time
     known = np.array(continues)
 
-    # In order of turn, the agents' first rows, then their second rows and so on, are slices.
-    order = np.argsort(turns.turn, kind="stable")
-    arrivals, owners, fresh = vectors.astype(np.int16)[order], turns.owner[order], ~known[order, None]
-    before, start = np.empty_like(arrivals), 0
-    for end in np.cumsum(np.bincount(turns.turn)).tolist():
-        held = means[owners[start:end]]
-        np.copyto(held, arrivals[start:end], where=fresh[start:end])
-        before[order[start:end]] = held
-        means[owners[start:end]] = (held + arrivals[start:end]) >> 1
-        start = end
-
+    before = _blend(means, turns, vectors.astype(np.int16), known)
     table.windows["vector_space"][turns.slots] = tag
     table.windows["vector_time"][turns.slots] = newest
     for slot, mean in zip(slots, means.view(f"V{len(blank)}").ravel().tolist(), strict=True):
         table.vectors[slot] = mean
     return before, known
+
+
+def _blend(means: Ints, turns: Turns, arrivals: Ints, known: Flags) -> Ints:
+    """Advance `means` in place, all agents a turn at a time. A row that is not `known` starts afresh."""
+    # With the busiest agents first, those that still have a row at some turn are a slice.
+    busiest = np.argsort(-turns.counts, kind="stable")
+    order = np.lexsort((np.argsort(busiest)[turns.owner], turns.turn))
+    held, arrivals, fresh = means[busiest], arrivals[order], ~known[order, None]
+    restarts = set(turns.turn[~known].tolist())
+    before, start = np.empty_like(arrivals), 0
+    for turn, count in enumerate(np.bincount(turns.turn).tolist()):
+        active, rows = held[:count], slice(start, start + count)
+        if turn in restarts:
+            np.copyto(active, arrivals[rows], where=fresh[rows])
+        before[rows] = active
+        active += arrivals[rows]
+        active >>= 1
+        start += count
+    means[busiest] = held
+    return before[np.argsort(order)]
 
 
 def _tag(space: Space) -> np.uint64:

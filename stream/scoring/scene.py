@@ -15,6 +15,7 @@ from stream.scoring.words import FILLER, words_of
 # Two episodes are repeats when their angle is under this share of the tenant's usual angle.
 _REPEAT_ANGLE = 0.2
 _LEAST_SPREAD = 0.1
+_FEW_ROWS = 4
 
 
 class Scene:
@@ -26,7 +27,8 @@ class Scene:
         # Some models keep all their vectors close together. Distances are taken relative to this.
         self.spread = max(familiar.spread, _LEAST_SPREAD) if familiar and familiar.exemplars else 1.0
         self.words = [words_of(each.content) if each.content else [] for each in seen.episodes]
-        self.terms = [set(words) - FILLER for words in self.words]
+        self.distinct = list(map(set, self.words))
+        self.terms = [words - FILLER for words in self.distinct]
         self.word_counts = np.array(list(map(len, self.words)))
         self.term_counts = np.array(list(map(len, self.terms)))
         self.only_filler = (self.word_counts > 0) & (self.term_counts == 0)
@@ -35,12 +37,9 @@ class Scene:
     def similarities(self) -> Floats:
         """To each exemplar, times QUANTUM squared."""
         assert self.compared
-        return self.seen.vectors @ self.compared.columns
-
-    @cached_property
-    def nearest(self) -> list[int]:
-        places: list[int] = self.similarities.argmax(axis=1).tolist()
-        return places
+        vectors, columns = self.seen.vectors, self.compared.columns
+        # BLAS first copies the exemplars for a matrix product, which a few rows do not repay.
+        return (vectors[:, None] @ columns)[:, 0] if len(vectors) <= _FEW_ROWS else vectors @ columns
 
     @cached_property
     def repeats(self) -> Ints:
@@ -68,5 +67,7 @@ class Signal(NamedTuple):
     explain: Callable[[Scene, int], str]
     # The most that it can count, in nats. A low one keeps a mere hint from making a key moment.
     ceiling: float = np.inf
+    # The most that it can count for each unit of strength, however rare that strength is.
+    gain: float = 1e6
     # Whether it can speak of a text that is only filler, such as "Got it".
     hears_filler: bool = False

@@ -22,6 +22,7 @@ SMALL_GAIN = 0.3
 _NAMES = tuple(SIGNALS)
 _EXPLAINERS = [signal.explain for signal in SIGNALS.values()]
 _CEILINGS = np.array([[signal.ceiling] for signal in SIGNALS.values()])
+_GAINS = np.array([[signal.gain] for signal in SIGNALS.values()])
 _DEAF_TO_FILLER = np.array([[not signal.hears_filler] for signal in SIGNALS.values()])
 _UNCALIBRATED = Calibration()
 
@@ -64,10 +65,11 @@ def measure(scene: Scene) -> Floats:
 
 def rarities_of(strengths: Floats, calibration: Calibration) -> Floats:
     rarities = np.fmax(strengths, 0)
+    most = np.minimum(rarities * _GAINS, _CEILINGS)
     for row, name in enumerate(_NAMES):
         if scale := calibration.scales.get(name):
             rarities[row] = scale.rarity(rarities[row])
-    return np.asarray(np.minimum(rarities, _CEILINGS))
+    return np.asarray(np.minimum(rarities, most))
 
 
 def weights_of(calibration: Calibration) -> Floats:
@@ -86,8 +88,8 @@ def guessed_rarity(evidence: Floats) -> Floats:
 
 def surprise_of(evidence: Floats, repeats: Ints, calibration: Calibration, flagged_share: float) -> Floats:
     rarity = guessed_rarity(evidence)
-    if calibration.overall:
-        rarity = calibration.overall.rarity(rarity)
+    if overall := calibration.overall_for(flagged_share):
+        rarity = overall.rarity(rarity)
     # In a uniform history the slightest difference is rare. It still takes evidence to be surprising.
     rarity = np.minimum(rarity, np.maximum(evidence, 0))
     return published(on_scale(rarity, flagged_share) * (1.0 + repeats) ** -_FADING)

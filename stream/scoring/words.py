@@ -1,7 +1,8 @@
 """Texts as words, and phrases found among them. The word lists are English."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from string import ascii_letters, ascii_uppercase, digits
 from zlib import crc32
 
@@ -66,9 +67,16 @@ def asks_question(text: str | None) -> bool:
     return text is not None and "?" in text and _QUESTION.search(text) is not None
 
 
+def vocabulary_place(word: bytes) -> int:
+    """The word's bit in a vocabulary."""
+    return crc32(word) % VOCABULARY_BITS
+
+
 def vocabulary_places(words: Iterable[bytes]) -> Ints:
-    """Each word's bit in a vocabulary."""
     return np.fromiter(map(crc32, words), np.uint32) % VOCABULARY_BITS
+
+
+_Cue = tuple[float, str, bytes]  # strength, wording, pattern
 
 
 class Cues:
@@ -82,40 +90,37 @@ class Cues:
     """
 
     def __init__(self, strengths: Mapping[float, str]) -> None:
-        self._by_trigger: dict[bytes, list[tuple[float, str, bytes]]] = {}
-        for strength, phrases in strengths.items():
+        self._cues: list[tuple[bytes, _Cue]] = []  # each under its rarest word
+        for strength, phrases in sorted(strengths.items(), reverse=True):
             for phrase in map(str.strip, phrases.split(",")):
                 words = words_of(phrase)
                 trigger = max(words, key=lambda word: (word not in FILLER, len(word)))
                 pattern = b" ".join([b"^" if phrase[0] == "^" else b"", *words, b""])
-                self._by_trigger.setdefault(trigger, []).append((strength, phrase.lstrip("^"), pattern))
-        self._triggers = frozenset(self._by_trigger)
+                self._cues.append((trigger, (strength, phrase.lstrip("^"), pattern)))
+        self._cues.sort(key=lambda entry: entry[1][0] != 0)
+        self._triggers = frozenset(trigger for trigger, _ in self._cues)
+        self._candidates = lru_cache(maxsize=4096)(self._triggered)
 
-    def find(self, words: list[bytes]) -> list[tuple[float, str]]:
+    def find(self, words: list[bytes], triggers: frozenset[bytes] | None = None) -> list[tuple[float, str]]:
         """The strength and the wording of each phrase present, strongest first."""
-        line = b"^ %b " % b" ".join(words)
-        present = [
-            cue
-            for trigger in self._triggers.intersection(words)
-            for cue in self._by_trigger[trigger]
-            if cue[2] in line
-        ]
-        present.sort()
-        found = []
-        for strength, phrase, pattern in present:
-            if not strength:
-                line = line.replace(pattern, b" ")
-            elif pattern in line:
-                found.append((strength, phrase))
-        return found[::-1]
+        line, found = b"^ %b " % b" ".join(words), []
+        for strength, phrase, pattern in self._candidates(triggers or self._triggers.intersection(words)):
+            # find is several times quicker than `in`, which first tries the pattern as an integer.
+            if line.find(pattern) >= 0:
+                if strength:
+                    found.append((strength, phrase))
+                else:
+                    line = line.replace(pattern, b" ")
+        return found
 
-    def strengths(self, texts: Iterable[list[bytes]]) -> Floats:
+    def strengths(self, texts: Sequence[list[bytes]], distinct: Iterable[set[bytes]]) -> Floats:
         """For each text, its strongest phrase, plus half of the next, and so on."""
-        absent = self._triggers.isdisjoint
-        return np.array([0.0 if absent(words) else self._strength(words) for words in texts])
+        totals = [0.0] * len(texts)
+        for row, triggers in enumerate(map(self._triggers.intersection, distinct)):
+            if triggers:
+                for strength, _ in reversed(self.find(texts[row], triggers)):
+                    totals[row] = totals[row] / 2 + strength
+        return np.array(totals)
 
-    def _strength(self, words: list[bytes]) -> float:
-        total = 0.0
-        for strength, _ in reversed(self.find(words)):
-            total = total / 2 + strength
-        return total
+    def _triggered(self, triggers: frozenset[bytes]) -> list[_Cue]:
+        return [cue for trigger, cue in self._cues if trigger in triggers]

@@ -10,18 +10,14 @@ _WHEN = frozenset(
     b"""yesterday today tonight tomorrow ago last next recently week weeks weekend month months year years
     monday tuesday wednesday thursday friday saturday sunday""".split()
 )
-_MARKS = _OWN | _WHEN
 _MOST_OF_A_KIND = 2
 
 
 def measure(scene: Scene) -> Floats:
-    marks = [0 if _MARKS.isdisjoint(words) else _count(words) for words in scene.words]
-    return np.where(scene.word_counts > 0, (np.array(marks) + scene.seen.answers) / 2, np.nan)
-
-
-def _count(words: list[bytes]) -> int:
-    found = _MARKS.intersection(words)
-    return min(len(found & _OWN), _MOST_OF_A_KIND) + min(len(found & _WHEN), _MOST_OF_A_KIND)
+    marks = scene.seen.answers.astype(float)
+    for kind in (_OWN, _WHEN):
+        marks += np.minimum(list(map(len, map(kind.intersection, scene.distinct))), _MOST_OF_A_KIND)
+    return np.where(scene.word_counts > 0, marks / 2, np.nan)
 
 
 def explain(scene: Scene, row: int) -> str:

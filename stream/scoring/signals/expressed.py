@@ -30,7 +30,7 @@ _DILUTING_TERMS = 8
 
 
 def measure(scene: Scene) -> Floats:
-    said = _CUES.strengths(scene.words) / np.sqrt(1 + scene.term_counts / _DILUTING_TERMS)
+    said = _CUES.strengths(scene.words, scene.distinct) / np.sqrt(1 + scene.term_counts / _DILUTING_TERMS)
     felt = [each.emotional_8d.surprise or 0 if each.emotional_8d else 0 for each in scene.seen.episodes]
     return np.asarray(np.maximum(said, _FELT * np.square(felt)) if any(felt) else said)
 
@@ -45,4 +45,4 @@ def explain(scene: Scene, row: int) -> str:
     return f"Expected a calm remark, but this one voices surprise (“{phrase}”)."
 
 
-SIGNAL = Signal(1.5, measure, explain, hears_filler=True)
+SIGNAL = Signal(1.5, measure, explain, gain=1.5, hears_filler=True)

@@ -23,19 +23,19 @@ _CUES = Cues(
         0 failed, failed 0, none failed, nothing wrong""",
     }
 )
-_FAILED, _TOOL_FAILED = 4.0, 2.5
+_FAILED, _TOOL_FAILED, _FORESEEN = 4.0, 2.5, 0.5
 _DILUTING_TERMS = 16
 
 
 def measure(scene: Scene) -> Floats:
-    said = _CUES.strengths(scene.words) / np.sqrt(1 + scene.term_counts / _DILUTING_TERMS)
+    said = _CUES.strengths(scene.words, scene.distinct) / np.sqrt(1 + scene.term_counts / _DILUTING_TERMS)
     traced = [_traced(each.trace) if each.trace else 0.0 for each in scene.seen.episodes]
     return np.asarray(np.maximum(said, traced))
 
 
 def _traced(trace: Trace) -> float:
     if trace.success is False:
-        return _FAILED
+        return _FORESEEN if trace.expected_success is False else _FAILED
     failed = (trace.tool_results and False in trace.tool_results.values()) or (
         trace.steps and any(step.success is False for step in trace.steps)
     )
@@ -53,4 +53,4 @@ def explain(scene: Scene, row: int) -> str:
     return f"Expected things to go well, but {what} failed{message}."
 
 
-SIGNAL = Signal(1.5, measure, explain, hears_filler=True)
+SIGNAL = Signal(1.5, measure, explain, gain=1.5, hears_filler=True)

@@ -8,6 +8,8 @@ from stream.scoring.arrays import Floats
 from stream.scoring.scene import Scene, Signal
 from stream.scoring.words import vocabulary_places
 
+_MOST_NAMED = 3
+
 
 def measure(scene: Scene) -> Floats:
     if not scene.familiar or not len(scene.familiar.vocabulary):
@@ -24,7 +26,12 @@ def measure(scene: Scene) -> Floats:
 
 
 def explain(scene: Scene, row: int) -> str:
-    return "Expected known names and terms, but this brings words that history has not had."
+    assert scene.familiar
+    # Words outside ASCII are held in a form that cannot be shown.
+    new = [term for term in scene.terms[row] if not scene.familiar.knows_word(term) and term.isalpha()]
+    longest = sorted(sorted(filter(bytes.islower, new)), key=len, reverse=True)[:_MOST_NAMED]
+    named = f" ({b', '.join([word[:30] for word in longest]).decode()})" if longest else ""
+    return f"Expected known names and terms, but this brings new ones{named}."
 
 
 SIGNAL = Signal(1.0, measure, explain)

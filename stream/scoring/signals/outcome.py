@@ -39,6 +39,8 @@ def explain(scene: Scene, row: int) -> str:
     episode, baseline = scene.seen.episodes[row], scene.baseline
     assert episode.trace
     expected, came = ("failure", "succeeded") if episode.trace.success else ("success", "failed")
+    if episode.trace.error_message:
+        came += f" (“{excerpt(episode.trace.error_message, 80)}”)"
     if episode.trace.expected_success is None and baseline and baseline.success_chance(episode.context):
         successes, failures = baseline.outcomes[episode.context]
         earlier = f"{max(successes, failures):,} of {successes + failures:,} earlier outcomes"

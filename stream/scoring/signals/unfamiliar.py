@@ -9,6 +9,7 @@ from stream.scoring.scene import Scene, Signal
 
 _RARE_DISTANCE = 0.75
 _LEAST_SEEN = 3
+_EXEMPLARS_PER_NEIGHBOUR = 50
 _DISTANCE_OF_BITS = 1 - np.cos(np.pi * np.minimum(np.arange(256) / FINGERPRINT_BITS, 0.5))
 
 
@@ -16,7 +17,7 @@ def measure(scene: Scene) -> Floats:
     bits = scene.seen.fingerprint_distances
     recent = _DISTANCE_OF_BITS[bits.min(axis=1)]
     if scene.compared:
-        count = min(NEIGHBOURS, len(scene.compared.exemplars))
+        count = min(NEIGHBOURS, 1 + len(scene.compared.exemplars) // _EXEMPLARS_PER_NEIGHBOUR)
         closest = np.partition(scene.similarities, -count, axis=1)[:, -count:]
         distance = np.maximum(1 - closest.sum(axis=1, dtype=float) / (count * QUANTUM**2), 0)
         # Fingerprints are rough, so one counts only where it is clearly nearer than the exemplars.
@@ -29,11 +30,13 @@ def measure(scene: Scene) -> Floats:
 def explain(scene: Scene, row: int) -> str:
     if not scene.compared:
         return "Expected something like this agent's recent episodes, but this resembles none of them."
-    nearest = scene.compared.exemplars[scene.nearest[row]]
+    nearest = scene.compared.exemplars[scene.similarities[row].argmax()]
     # One agent's words never go out in another's results, where erasing it would not reach them.
-    quotable = nearest.excerpt and nearest.agent_id == scene.seen.episodes[row].agent_id
-    name = f"“{nearest.excerpt}”" if quotable else f"episode {nearest.id}"
-    return f"Expected familiar content, but the nearest thing in history is only {name}."
+    if nearest.excerpt and nearest.agent_id == scene.seen.episodes[row].agent_id:
+        return (
+            f"Expected familiar content, but history has nothing closer than “{nearest.excerpt.rstrip('.')}”."
+        )
+    return f"Expected familiar content, but history has nothing close (the nearest is episode {nearest.id})."
 
 
 SIGNAL = Signal(1.0, measure, explain)

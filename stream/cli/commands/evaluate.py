@@ -1,0 +1,59 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from stream.cli.app import FILES, app, with_settings
+from stream.cli.terminal import progress_bar, tell
+from stream.settings import Settings
+
+
+@app.command(rich_help_panel=FILES)
+@with_settings
+def evaluate(
+    settings: Settings,
+    folders: Annotated[
+        list[Path],
+        typer.Argument(metavar="DIR...", help="Each has train.jsonl, test.jsonl and labels.jsonl."),
+    ],
+    feedback: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Train with the first N test labels; judge on the rest.")
+    ] = 0,
+    keep_trace: Annotated[
+        bool, typer.Option("--keep-trace", help="Keep `trace`, which often gives the label away.")
+    ] = False,
+    plot: Annotated[Path, typer.Option(help="Where to save the curves.")] = Path("evaluation.png"),
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines instead of a table.")] = False,
+) -> None:
+    """Measure `surprise` against labels: train on each set's history, then score its test episodes."""
+    import numpy as np
+
+    from stream.cli.figures import print_figures
+    from stream.engine.core import Engine
+    from stream.engine.evaluation.figures import figures_of, mean_of
+    from stream.engine.evaluation.plot import check_plot_name, save_plot
+    from stream.engine.evaluation.trial import check_folder, read_set, run_trial
+
+    check_plot_name(plot)
+    for folder in folders:
+        check_folder(folder)
+    names = [folder.resolve().name for folder in folders]
+    named = dict(zip(names if len(set(names)) == len(names) else map(str, folders), folders, strict=True))
+    engine, results = Engine(settings), {}
+    with progress_bar() as progress:
+        for name, folder in progress.track(named.items(), description="Evaluating"):
+            data = read_set(engine, folder, keep_trace=keep_trace).with_feedback(feedback)
+            judged, labels = run_trial(engine, data, settings.training_days)
+            results[name] = np.array([result.surprise for result in judged]), labels
+
+    title = f"With {feedback} labels" if feedback else "Without labels"
+    rows = [figures_of(name, *result) for name, result in results.items()]
+    rows += [mean_of(rows)] if len(rows) > 1 else []
+    if as_json:
+        sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(rows))
+    else:
+        print_figures(rows, title)
+    save_plot(results, title, plot)
+    tell(f"Saved the curves to {plot}.")

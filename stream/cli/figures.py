@@ -1,0 +1,42 @@
+"""An evaluation's figures as a table that fits 80 columns."""
+
+from collections.abc import Iterable
+
+from rich.table import Column, Table
+
+from stream.cli.terminal import out, plain
+from stream.engine.evaluation.figures import Figures
+
+_HEADERS = (
+    "labels",
+    "share\ntrue",
+    "AUROC",
+    "avg.\nprec.",
+    "prec.\nat 0.7",
+    "recall\nat 0.7",
+    "prec.\ntop 10",
+    "flagged",
+    "routine\nflagged",
+)
+
+
+def print_figures(rows: Iterable[Figures], title: str) -> None:
+    columns = [
+        Column("set", overflow="fold"),
+        *(Column(it, justify="right", no_wrap=True) for it in _HEADERS),
+    ]
+    table = Table(*columns, title=plain(title, "bold"), title_justify="left", box=None, padding=(0, 1, 0, 0))
+    for row in rows:
+        table.add_row(
+            plain(row.name),
+            f"{row.episodes:,}",
+            _shown(row.positives, ".0%"),
+            *(_shown(value, ".3f") for value in (row.auroc, row.average_precision)),
+            *(_shown(value, ".0%") for value in (row.precision, row.recall, row.top_ten)),
+            *(_shown(value, ".1%") for value in (row.flagged, row.routine_flagged)),
+        )
+    out.print(table)
+
+
+def _shown(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)

@@ -1,0 +1,1 @@
+"""How well `surprise` finds what labels call surprising."""
