@@ -1,0 +1,56 @@
+PYTHON ?= $(shell command -v python3.11 || command -v python3)
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
+
+.PHONY: demo up test lint chaos bench quality schemas lock
+
+demo: $(VENV)/.installed  ## Stream a sample through a local Kafka, and print its top surprises
+	$(BIN)/surprise-stream demo
+
+up: $(VENV)/.installed  ## Run everything locally until Ctrl-C
+	$(BIN)/surprise-stream up
+
+test: $(VENV)/.installed-test  ## All tests, on real Kafka and Redis
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+chaos: $(VENV)/.installed-test  ## 100 faults over 1,000,000 episodes
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: $(VENV)/.installed-test $(VENV)/quix/.installed  ## Speed, beside the limit and two peers
+	$(BIN)/python -m benchmarks.speed --quix-python $(VENV)/quix/bin/python $(ARGS)
+
+quality: $(VENV)/.installed-test  ## surprise beside other detectors, on labelled sets
+	$(BIN)/python -m benchmarks.quality $(ARGS)
+
+schemas: $(VENV)/.installed-test  ## Write schemas/ from the wire types
+	$(BIN)/python -m stream.events.schemas schemas
+
+lock:  ## Needs uv
+	uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate -o requirements.lock
+	uv pip compile -q benchmarks/speed/quix.in --universal --python-version 3.11 --no-header --no-annotate -o benchmarks/speed/quix.lock
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml requirements.lock | $(BIN)/python
+	@echo "Installing into $(VENV); this takes a minute or two."
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.installed-test: pyproject.toml requirements.lock | $(BIN)/python
+	@echo "Installing into $(VENV), with the test tools; this takes a minute or two."
+	$(INSTALL) --editable '.[test]'
+	@touch $@ $(VENV)/.installed
+
+# Quix Streams pins versions that conflict with ours.
+$(VENV)/quix/.installed: benchmarks/speed/quix.lock | $(BIN)/python
+	$(PYTHON) -m venv $(VENV)/quix
+	$(VENV)/quix/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
