@@ -1,8 +1,12 @@
 """Commands that act on a running system."""
 
+import sys
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
+import typer
+
+from stream.cli.terminal import plain
 from stream.settings import Settings
 
 if TYPE_CHECKING:
@@ -21,3 +25,9 @@ def operate(settings: Settings, action: Callable[["Deployment"], Awaitable[_Resu
             return await action(deployment)
 
     return run_command(act())
+
+
+def confirm(question: str, already_confirmed: bool) -> None:
+    """Only a person is asked; a script has said what it wants."""
+    if not already_confirmed and sys.stdin.isatty():
+        typer.confirm(plain(question).plain, abort=True, err=True)

@@ -29,6 +29,7 @@ class StoredBaseline(CatalogEntry, frozen=True, tag="baseline"):
     end: int
     parts: int
     episode_count: int
+    flagged_share: float
     trained_through: datetime
     vectors: str | None
     published_at: float

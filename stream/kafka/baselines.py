@@ -60,6 +60,7 @@ class BaselineShelf:
             end=offsets[-1] + 1,
             parts=len(parts),
             episode_count=baseline.episode_count,
+            flagged_share=baseline.flagged_share,
             trained_through=baseline.trained_through,
             vectors=str(baseline.space) if baseline.space else None,
             published_at=time.time(),

@@ -1,10 +1,11 @@
 """The topics: their names, their settings, and their creation."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, fields
 
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import InvalidPartitionsError, NoError, TopicAlreadyExistsError, for_code
 
 from stream.errors import SurpriseError
@@ -89,6 +90,18 @@ async def partition_counts(admin: AIOKafkaAdminClient) -> dict[str, int]:
     # Naming topics in the request would have some brokers create them.
     described = await admin.describe_topics()
     return {topic["topic"]: len(topic["partitions"]) for topic in described if topic["partitions"]}
+
+
+async def topic_configs(admin: AIOKafkaAdminClient, names: Iterable[str]) -> dict[str, dict[str, str]]:
+    responses = await admin.describe_configs(
+        [ConfigResource(ConfigResourceType.TOPIC, name) for name in names]
+    )
+    configs = {}
+    for code, message, _, name, entries in (each for response in responses for each in response.resources):
+        if code:
+            raise for_code(code)(message)
+        configs[name] = {entry[0]: entry[1] for entry in entries}
+    return configs
 
 
 async def create_topics(admin: AIOKafkaAdminClient, settings: Settings, wanted: dict[str, int]) -> None:

@@ -25,12 +25,12 @@ _KAFKA_ARTIFACTS = (f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}", "org.slf4j:s
 
 def java() -> Path:
     installed = _on_path("java", "-version", r'version "(\d+)', OLDEST_JAVA)
-    return installed or _conda_package("openjdk", JAVA_VERSION) / "lib/jvm/bin/java"
+    return installed or conda_package("openjdk", JAVA_VERSION) / "lib/jvm/bin/java"
 
 
 def redis_server() -> Path:
     installed = _on_path("redis-server", "--version", r"v=(\d+)", OLDEST_REDIS)
-    return installed or _conda_package("redis-server", REDIS_VERSION) / "bin/redis-server"
+    return installed or conda_package("redis-server", REDIS_VERSION) / "bin/redis-server"
 
 
 def kafka_classpath() -> str:
@@ -49,7 +49,7 @@ def _on_path(program: str, version_flag: str, major_pattern: str, oldest: int) -
     return Path(found).absolute() if major and int(major[1]) >= oldest else None
 
 
-def _conda_package(name: str, version: str) -> Path:
+def conda_package(name: str, version: str) -> Path:
     return cached_folder(f"{name}-{version}", lambda prefix: _run(_install(f"{name} =={version}", prefix)))
 
 

@@ -9,7 +9,7 @@ import structlog
 from prometheus_client import Counter, Gauge
 
 from stream.baseline.model import PROVISIONAL_BELOW, Baseline
-from stream.baseline.schedule import FIRST_BASELINE_AFTER, LastTraining, is_due, range_start
+from stream.baseline.schedule import FIRST_BASELINE_AFTER, LastTraining, has_drifted, is_due, range_start
 from stream.events.internal import Activation, Erasure
 from stream.kafka.feedback import FeedbackLog
 from stream.services.baseline_admin import activate, current_marks
@@ -81,9 +81,7 @@ class Trainer:
             return "scheduled"
         if self._has_new_labels(tenant, last):
             return "feedback"
-        return (
-            "drift" if stored.episode_count >= PROVISIONAL_BELOW and self._has_drifted(total, last) else None
-        )
+        return "drift" if self._has_drifted(total, last) else None
 
     def _has_new_labels(self, tenant: str, last: Activation) -> bool:
         if last.feedback_offset >= self._feedback.offset:
@@ -92,7 +90,12 @@ class Trainer:
         return new >= max(_LEAST_NEW_LABELS, self._feedback.count_since(tenant, 0) // 5)
 
     def _has_drifted(self, total: Totals, last: Activation) -> bool:
-        return False  # DRIFT-TODO
+        stored = self._catalog.baselines.get(last.tenant, {}).get(last.version)
+        flagged, scored = total.flagged - last.flagged, total.seen - last.seen
+        if stored is None or stored.episode_count < PROVISIONAL_BELOW or not 0 <= flagged <= scored:
+            return False
+        target = self._settings.flagged_share
+        return has_drifted(flagged, scored, target, stored.flagged_share, stored.episode_count)
 
     async def _train(self, reasons: dict[str, str], totals: dict[str, Totals]) -> None:
         began, marks = time.monotonic(), await current_marks(self._deployment, reasons)
@@ -138,6 +141,12 @@ class Trainer:
         BASELINE_AGE.set(
             max((time.time() - last.at for total, last in pairs if total.seen > last.seen), default=0)
         )
+        shares = [
+            (total.flagged - last.flagged) / (total.seen - last.seen)
+            for total, last in pairs
+            if total.seen - last.seen >= PROVISIONAL_BELOW
+        ]
+        DRIFT.set(max(shares, default=0) / self._settings.flagged_share)
         DRIFTING.set(sum(self._has_drifted(total, last) for total, last in pairs))
 
 

@@ -18,6 +18,7 @@ class Cursor(msgspec.Struct, frozen=True, array_like=True):
     log_id: str
     offset: int  # in the lane's history partition, or CLEARING
     erased_through: float
+    interruptions: int = 0
 
 
 def decode_cursor(raw: bytes | None) -> Cursor | None:

@@ -3,7 +3,8 @@
 Every read and write checks the cursor, so a lost write or another writer is noticed and never built upon.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
@@ -53,6 +54,17 @@ class LaneStore:
         """Have the lane's owner build it again from history."""
         await self._redis.delete(self._keys.cursor)
 
+    async def interrupt(self) -> None:
+        """Make every other writer open the lane again."""
+        await self._move(msgspec.structs.replace(self.cursor, interruptions=self.cursor.interruptions + 1))
+
+    async def apply(self, log_id: str, change: Callable[[], Awaitable[None]]) -> None:
+        """Open the lane and make a change beside its owner, who may write at any moment."""
+        while True:
+            with suppress(CursorMovedError):
+                await self.open(log_id)
+                return await change()
+
     async def tenants(self) -> set[str]:
         return {name.decode() for name in await self._command("HKEYS", self._keys.tenants)}
 
@@ -89,7 +101,7 @@ class LaneStore:
         for erasure in sorted(erasures, key=lambda each: each.at):
             if erasure.at > self.cursor.erased_through:
                 # Any other writer stops here, or it could put back what is deleted next.
-                await self._move(msgspec.structs.replace(self.cursor, erased_through=erasure.at - 1e-4))
+                await self.interrupt()
                 if erasure.agent_id is None:
                     await self._delete_matching(self._keys.pattern(erasure.tenant))
                     await self._guarded(_DELETE_FIELD, [self._keys.tenants], erasure.tenant)

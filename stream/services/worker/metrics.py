@@ -42,7 +42,7 @@ for _metric, _values in (
     (SOURCES, get_args(Source)),
     (TICKS, get_args(Depth)),
     (CAPPED, ("budget", "backfill")),
-    (REJECTIONS, [*_CAUSES.split(), "too_many_tenants"]),
+    (REJECTIONS, [*_CAUSES.split(), "invalid_otlp", "too_many_tenants"]),
     (PASSED_OVER, ("repeat", "erased", "other_span")),
     (LOST_OFFSETS, ("input", "history")),
 ):

@@ -1,0 +1,64 @@
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
+
+import typer
+
+from stream.cli.app import TRY, app, with_settings
+from stream.cli.interrupts import until_interrupted
+from stream.cli.terminal import out, plain, print_scored, progress_bar, tell
+from stream.errors import SurpriseError
+from stream.settings import Settings
+
+_SHOWN = 10
+_ADDRESSES = {"kafka": (9092, "127.0.0.1:{}"), "redis": (6379, "redis://127.0.0.1:{}/0")}
+
+
+@app.command(rich_help_panel=TRY)
+@with_settings
+def demo(
+    settings: Settings,
+    keep: Annotated[bool, typer.Option("--keep", help="Stay up afterwards, until Ctrl-C.")] = False,
+) -> None:
+    """Stream three synthetic weeks of agent life through a local Kafka, and print the top surprises."""
+    from stream.local.demo import stream_sample
+    from stream.local.stack import SERVICES, check_running, local_stack, watch
+    from stream.services.outages import run_command
+
+    settings = _on_free_ports(settings)
+    with (
+        until_interrupted(),
+        TemporaryDirectory(prefix="surprise-demo-") as folder,
+        local_stack(settings, Path(folder), SERVICES, tell) as processes,
+    ):
+        with progress_bar() as progress:
+            task = progress.add_task("Streaming the sample", total=None)
+            scored = run_command(
+                stream_sample(
+                    settings,
+                    lambda done, total: progress.update(task, completed=done, total=total),
+                    lambda: check_running(processes),
+                )
+            )
+        settled = [episode for episode in scored if not episode.provisional]
+        print_scored(sorted(settled, key=lambda episode: -episode.surprise)[:_SHOWN], "\nTop surprises")
+        key_moments = sum(episode.key_moment for episode in scored)
+        out.print(plain(f"\n{key_moments} of {len(scored)} episodes were key moments."))
+        if keep:
+            tell(f"Kafka is at {settings.kafka}. Ctrl-C stops everything.")
+            watch(processes)
+
+
+def _on_free_ports(settings: Settings) -> Settings:
+    """Where a default port is taken and the user has not asked for it, use another."""
+    from stream.local.ports import LOOPBACK, free_port, require_free_port
+
+    moved: dict[str, Any] = {}
+    for name, (port, form) in _ADDRESSES.items():
+        if name not in settings.model_fields_set:
+            try:
+                require_free_port(name, LOOPBACK, port)
+            except SurpriseError:
+                moved[name] = form.format(free_port())
+                tell(f"Port {port} is in use, so {name} is {moved[name]}.")
+    return Settings(**settings.model_dump(exclude_unset=True) | moved)
