@@ -1,5 +1,7 @@
 """Fixtures that give a test its own topics and keys."""
 
+import os
+import shutil
 import uuid
 
 import pytest
@@ -33,3 +35,15 @@ def system(settings, tmp_path):
 async def deployment(settings):
     async with open_deployment(settings) as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds a program that `make test` does not install. CI does, so there its absence is a failure."""
+
+    def find(name):
+        if path := shutil.which(name):
+            return path
+        return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not on PATH")
+
+    return find

@@ -1,5 +1,6 @@
 """Real service processes on a real broker, driven from outside with a plain Kafka client."""
 
+import asyncio
 import json
 import os
 import re
@@ -14,8 +15,10 @@ import confluent_kafka
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
+from stream.cli.operating import operate
 from stream.kafka.topics import Topics
 from stream.local.stack import create_topics, service_process, wait_until_ready
+from stream.services.baseline_admin import publish_baselines
 from stream.settings import Settings
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -90,6 +93,14 @@ class System:
         result = run_cli(*arguments, settings=self.settings, stdin=stdin, cwd=self.folder)
         assert not check or result.returncode == 0, result.stderr
         return result
+
+    def publish(self, baselines):
+        asyncio.run(publish_baselines(self.settings, baselines))
+        return baselines
+
+    def operate(self, action):
+        """Call an async function with the Deployment."""
+        return operate(self.settings, action)
 
     def send(self, records, *, topic=None, partition=-1, **config):
         """Dicts as JSON, keyed by agent and placed as Java's client would. Bytes and None as they are."""
