@@ -37,6 +37,8 @@ class Topics:
     forwarded: str
     history: str
     progress: str
+    ledger: str
+    receipts: str
     catalog: str
     baselines: str
     feedback: str
@@ -60,7 +62,7 @@ class Topics:
     def per_lane(self) -> tuple[str, ...]:
         """Written to by lane number, so each needs a partition for every lane."""
         outputs = self.scored, self.ticks, self.rejected, self.consolidated, self.lessons, self.verdicts
-        return *outputs, self.forwarded, self.history, self.progress
+        return *outputs, self.forwarded, self.history, self.progress, self.ledger, self.receipts
 
     @property
     def single(self) -> tuple[str, ...]:
@@ -69,7 +71,7 @@ class Topics:
 
     @property
     def compacted(self) -> tuple[str, ...]:
-        return *self.single, self.progress
+        return *self.single, self.progress, self.ledger
 
 
 def retention_days(settings: Settings) -> int:

@@ -12,6 +12,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from stream.errors import SurpriseError
 from stream.settings.api import ApiSettings
+from stream.settings.consolidation import ConsolidationSettings
 from stream.settings.deployment import DeploymentSettings
 from stream.settings.llm import LlmSettings
 from stream.settings.scoring import ScoringSettings
@@ -20,7 +21,15 @@ from stream.settings.security import SecuritySettings
 DEFAULT_FILE = Path("surprise-stream.toml")
 
 
-class Settings(BaseSettings, LlmSettings, ApiSettings, SecuritySettings, ScoringSettings, DeploymentSettings):
+class Settings(
+    BaseSettings,
+    LlmSettings,
+    ApiSettings,
+    ConsolidationSettings,
+    SecuritySettings,
+    ScoringSettings,
+    DeploymentSettings,
+):
     """Every setting. Arguments win over SURPRISE_* variables."""
 
     model_config = SettingsConfigDict(

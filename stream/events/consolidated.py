@@ -1,0 +1,22 @@
+"""What the consolidator publishes."""
+
+import datetime
+
+from msgspec import Struct
+
+from stream.events.outputs import SCHEMA_VERSION
+
+
+class Consolidated(Struct, kw_only=True, gc=False):
+    """An episode's boost. `date` is the episode's own UTC day; a higher `revision` replaces a lower one."""
+
+    schema_version: int = SCHEMA_VERSION
+    id: str
+    tenant: str
+    agent_id: str
+    breakthrough_score: float
+    consolidated_salience_score: float
+    boost: float
+    chain: list[str]
+    date: datetime.date
+    revision: int
