@@ -19,18 +19,21 @@ MAX_ADAPTED_TEXT = 20_000
 # The embedder reads only the start of a text, which long arguments would fill.
 _MAX_ARGUMENTS = 500
 
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
-def unpack_plain(raw: bytes | None, fallback_id: str) -> Unpacked:
+
+def adapted(fields: dict[str, Any], fallback_id: str) -> Unpacked:
+    """Goes through JSON, so that an adapted episode passes the same checks as any other."""
+    raw = plain_json(present(fields))
     try:
         return decode_episode(raw), raw, fallback_id
     except RejectedError as error:
         return error, raw, fallback_id
 
 
-def adapted(fields: dict[str, Any], fallback_id: str) -> Unpacked:
-    """Goes through JSON, so that an adapted episode passes the same checks as any other."""
-    plain = json.dumps(present(fields), ensure_ascii=False, separators=(",", ":"))
-    return unpack_plain(plain.encode(errors="replace"), fallback_id)
+def plain_json(fields: dict[str, Any]) -> bytes:
+    """NaN is kept for the decoder to refuse, where msgspec would write null. Half an emoji becomes `?`."""
+    return _encode(fields).encode(errors="replace")
 
 
 def load_bundle(raw: bytes) -> Any:

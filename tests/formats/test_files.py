@@ -101,6 +101,16 @@ def test_cells_take_their_fields_types(read):
     assert second == {"id": "8", "agent_id": "x", "tags": ["c"], "embedding": "AACAPw=="}
 
 
+def test_unknown_keys_are_no_error_and_are_passed_on(read):
+    line = '{"content": "x",  "messages": "three", "surprising": "a bit", "cost": 1}'
+    assert [(record.raw.decode(), record.error) for record in read(line)] == [(line, None)]
+
+
+@pytest.mark.parametrize("cell", ["-0,25", "(0.25)", "0.25-", "-25 %", "-2.5E-01", "\uff0d\uff10\uff0e25"])
+def test_spellings_of_one_number(read, cell):
+    assert values(read(f"content;somatic_7d.valence\nx;{cell}"))[0]["somatic_7d"] == {"valence": -0.25}
+
+
 def test_one_column_needs_no_quotes(read):
     assert values(read('content\nyes, and\n"no; but"\n')) == [{"content": "yes, and"}, {"content": "no; but"}]
 

@@ -15,6 +15,7 @@ MAX_DOCUMENT_LENGTH = 256 * 1024 * 1024
 
 _GAP = re.compile(r"[\s,]*")
 _COMMENT = re.compile(r"[ \t]*(#|//|```)")
+_MEMBER = re.compile(r'\s*("[^"]*"\s*:|})')
 _LINE_END = re.compile(r"\r\n?|\n")
 _WRAPPER = re.compile(r'"(episodes|data|records|items|labels)"\s*:\s*(?=\[\s*\{)')
 _OWN_FIELDS = {"id", "content", "embedding", "trace", "messages", "role"}
@@ -38,7 +39,7 @@ def _opens_document(first: str, second: str) -> bool:
     """Otherwise these are JSON Lines, whose first is a list of messages or is broken."""
     if first.startswith("["):
         return not (first.endswith("]") and second.strip())
-    return first.startswith("{") and (second.lstrip().startswith(('"', "}")) or first.endswith("["))
+    return first.startswith("{") and (bool(_MEMBER.match(second)) or first.endswith("["))
 
 
 def _through_next_text(lines: Iterator[str]) -> list[str]:

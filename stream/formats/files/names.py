@@ -66,8 +66,9 @@ class FieldNames:
         self._sources = {_same(source) for source in mapping.values()}
         self._not_found = dict.fromkeys(mapping.values())
         self._not_read: dict[str, None] = {}
+        self.fields_of = lru_cache(maxsize=4096)(self._fields_of)
 
-    def fields_of(self, name: str) -> list[str]:
+    def _fields_of(self, name: str) -> list[str]:
         if _same(name) in self._sources:
             return [field for field, source in self.mapping.items() if _same(source) == _same(name)]
         field = field_named(name)
@@ -114,6 +115,7 @@ class FieldNames:
             self._not_read[key] = None
 
 
+@lru_cache(maxsize=4096)
 def _same(name: str) -> str:
     return name.strip().casefold()
 

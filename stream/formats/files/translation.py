@@ -1,6 +1,5 @@
 """A record in the file's own words, as the JSON that Kafka and HTTP take."""
 
-import json
 from contextlib import suppress
 from typing import Any
 
@@ -9,6 +8,7 @@ import msgspec
 from stream.errors import RejectedError
 from stream.events.episode import Episode
 from stream.events.times import parse_time
+from stream.formats.adapting import plain_json
 from stream.formats.files.dates import DateReader
 from stream.formats.files.names import FieldNames, field_named
 from stream.formats.files.record import Entry, FileRecord
@@ -59,7 +59,7 @@ class Translator:
         if entry.cells is None and episode == given:
             return None
         try:
-            return json.dumps(episode, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+            return plain_json(episode)
         except RecursionError:
             raise RejectedError("too_large", "the record is nested too deeply; flatten it") from None
 

@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import re
+import unicodedata
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -28,20 +29,25 @@ def read_value(field: str, text: str) -> Any:
     if field in ("id", "agent_id", "tenant", "session_id") and _ROUNDED_ID.fullmatch(text):
         problem = f"a spreadsheet rounded it to {text}; format the column as text and export it again"
         raise RejectedError("invalid_field", f"{field}: {problem}")
-    kind = _KINDS.get(field) or _KINDS.get(re.sub(r"^(emotional_8d|trace\.tool_results)\..*", r"\1.*", field))
+    kind = _KINDS.get(field) or _KINDS.get(field.rpartition(".")[0] + ".*")
     if kind is None:
         return text
     read, form = kind
     try:
         return None if is_blank(text) else read(text.strip())
     except ValueError:
+        if field in ("messages", "surprising"):
+            return text  # no field of an episode, so it may be a user's own
         raise RejectedError("invalid_field", f"{field}: {text!r:.40} cannot be read; write {form}") from None
 
 
 def _number(text: str) -> float:
     """Every number of an episode is within ±1, so a comma can only be a decimal point."""
-    plain = text.removeprefix("'").replace(",", ".").replace("\u2212", "-")
-    plain = re.sub(r"^\((.*)\)$", r"-\1", plain)
+    plain = unicodedata.normalize("NFKC", text).removeprefix("'").replace(",", ".").replace("\u2212", "-")
+    if plain.startswith("(") and plain.endswith(")"):
+        plain = f"-{plain[1:-1]}"
+    elif plain.endswith("-"):
+        plain = f"-{plain[:-1]}"
     number = float(f"{plain[:-1].strip()}e-2" if plain.endswith("%") else plain)
     if not math.isfinite(number):
         raise ValueError(text)
@@ -49,7 +55,7 @@ def _number(text: str) -> float:
 
 
 def _truth(text: str) -> bool:
-    if text.casefold() not in _TRUE | _FALSE:
+    if text.casefold() not in _TRUE and text.casefold() not in _FALSE:
         raise ValueError(text)
     return text.casefold() in _TRUE
 
