@@ -1,0 +1,12 @@
+from stream.cli.app import SERVICES, app, with_settings
+from stream.settings import Settings
+
+
+@app.command(rich_help_panel=SERVICES)
+@with_settings
+def consolidator(settings: Settings) -> None:
+    """Boost the episodes that led to breakthroughs, after each UTC day."""
+    from stream.services.consolidator.main import run_consolidator
+    from stream.services.runtime import run_service
+
+    run_service("consolidator", settings, run_consolidator)

@@ -1,0 +1,1 @@
+"""Breakthroughs, chains and boosts. No I/O and no clock."""

@@ -1,0 +1,1 @@
+"""The consolidator, and the `consolidate` command's work."""
