@@ -6,35 +6,94 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 from aiokafka import AIOKafkaProducer
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaConnectionError, KafkaError
 
+from stream.kafka.obstacles import Security, contact, contact_all
 from stream.settings import Settings
+from stream.settings.tls import tls_context
 
 # Longer than this without an answer is an outage.
 PATIENCE_SECONDS = 15
 
 _CLOSE_SECONDS = 2
+_SECURITY_NAMES = (
+    "security_protocol",
+    "ssl_context",
+    "sasl_mechanism",
+    "sasl_plain_username",
+    "sasl_plain_password",
+)
 _Client = TypeVar("_Client", bound=Any)
+
+
+class KafkaUnusableError(KafkaConnectionError):  # type: ignore[misc]
+    """An outage whose message names the cause and the mend. Credentials can be mended on the broker too."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 def client_options(settings: Settings) -> dict[str, Any]:
     """Arguments for an aiokafka producer, consumer or admin client."""
     return {
-        "bootstrap_servers": [server.strip() for server in settings.kafka.split(",")],
+        "bootstrap_servers": settings.kafka.split(","),
         "client_id": "surprise-stream",
         "request_timeout_ms": PATIENCE_SECONDS * 1000,
+        **security_options(settings),
     }
+
+
+def security_options(settings: Settings) -> Security:
+    options: dict[str, Any] = {"security_protocol": "PLAINTEXT"}
+    files = settings.kafka_ca_file, settings.kafka_cert_file, settings.kafka_key_file
+    if settings.kafka_tls or any(files):
+        context = tls_context("kafka", *files, settings.kafka_key_password)
+        options = {"security_protocol": "SSL", "ssl_context": context}
+    if settings.kafka_username and settings.kafka_password:
+        options |= {
+            "security_protocol": f"SASL_{options['security_protocol']}",
+            "sasl_mechanism": settings.kafka_sasl_mechanism,
+            "sasl_plain_username": settings.kafka_username,
+            "sasl_plain_password": settings.kafka_password.get_secret_value(),
+        }
+    return options
+
+
+async def find_obstacle(servers: list[str], security: Security) -> str | None:
+    """Why no broker can be used, within seconds. None where one can."""
+    contacts = await contact_all(servers, security)
+    if all(each.obstacle for each in contacts):
+        return contacts[0].obstacle
+    advertised = sorted({broker for each in contacts for broker in each.brokers})
+    contacts = await asyncio.gather(*(contact(host, port, security) for host, port in advertised))
+    if contacts and all(each.obstacle for each in contacts):
+        return (
+            f"the broker answers, but sends clients on to {advertised[0][0]}:{advertised[0][1]}; mend its "
+            f"advertised.listeners, or make that address work from here ({contacts[0].obstacle})"
+        )
+    return None
 
 
 @asynccontextmanager
 async def started(client: _Client) -> AsyncIterator[_Client]:
     """A producer or consumer that neither starts nor stops for ever while the broker is away."""
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
-            await client.start()
+        await _start(client)
         yield client
     finally:
         await _stop(client)
+
+
+async def _start(client: Any) -> None:
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            await client.start()
+    except (KafkaConnectionError, TimeoutError):
+        inner = _network_of(client)
+        security = {name: getattr(inner, f"_{name}") for name in _SECURITY_NAMES}
+        if obstacle := await find_obstacle(inner._bootstrap_servers, security):
+            raise KafkaUnusableError(obstacle) from None
+        raise
 
 
 async def _stop(client: Any) -> None:
@@ -47,6 +106,11 @@ async def _stop(client: Any) -> None:
         while sender and not sender.done():
             sender.cancel()
             await asyncio.wait([sender], timeout=0.1)
-        await client.client.close()
-    else:
-        await client._client.close()
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_CLOSE_SECONDS):
+            # A close that timed out above left cancelled futures, which must not cancel our caller.
+            await asyncio.gather(_network_of(client).close(), return_exceptions=True)
+
+
+def _network_of(client: Any) -> Any:
+    return client.client if isinstance(client, AIOKafkaProducer) else client._client

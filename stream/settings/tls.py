@@ -1,12 +1,21 @@
 """The files that the TLS settings name, loaded or refused with the setting to mend."""
 
 import ssl
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 from pydantic import SecretStr
 
 from stream.errors import SurpriseError
+
+
+class _QuickToClose(ssl.SSLObject):
+    """TLS lets us leave without the peer's goodbye, which a broker in the middle of a fetch never sends."""
+
+    def unwrap(self) -> None:
+        with suppress(ssl.SSLWantReadError):
+            super().unwrap()
 
 
 def tls_context(
@@ -47,4 +56,5 @@ def _load(
             f"settings {server}_cert_file and {server}_key_file: cannot load {cert} with the key in "
             f"{key or cert}; both must be PEM, the key must be that certificate's, and {locked}"
         ) from None
+    context.sslobject_class = _QuickToClose
     return context

@@ -1,0 +1,85 @@
+import re
+
+import pytest
+
+from stream.services.deployment import open_deployment
+from stream.services.outages import OUTAGES, describe_outage, explain_outage
+from tests.security.scoring import assert_scores
+from tests.security.servers import MARK, PASSWORD, SCRAM_PASSWORD
+from tests.support.system import changed, probe, run_cli
+
+
+@pytest.fixture(scope="module")
+def kafka_address(listeners):
+    return listeners["open"]
+
+
+@pytest.fixture
+def ways_in(listeners, certificates):
+    tls = {"kafka_ca_file": certificates.ca}
+    scram = {"kafka_username": "scram", "kafka_password": SCRAM_PASSWORD}
+    return {
+        "certificate": {
+            "kafka": listeners["mutual"],
+            "kafka_cert_file": certificates.client,
+            "kafka_key_file": certificates.locked_key,
+            "kafka_key_password": PASSWORD,
+            **tls,
+        },
+        "plain": {"kafka": listeners["sasl"], "kafka_username": "plain", "kafka_password": PASSWORD, **tls},
+        "scram-512": {"kafka": listeners["sasl"], "kafka_sasl_mechanism": "scram-sha-512", **scram, **tls},
+        "scram-256": {"kafka": listeners["clear"], "kafka_sasl_mechanism": "SCRAM-SHA-256", **scram},
+    }
+
+
+@pytest.mark.parametrize("way", ["certificate", "plain", "scram-512", "scram-256"])
+def test_a_worker_scores_through_it(system, ways_in, way):
+    assert_scores(system, **ways_in[way])
+
+
+async def test_each_wrong_setting_is_named(settings, ways_in, listeners, certificates):
+    no_certificate = dict.fromkeys(["kafka_cert_file", "kafka_key_file", "kafka_key_password"])
+    no_login = dict.fromkeys(["kafka_username", "kafka_password"])
+    mistakes = [
+        ("plain", {"kafka_password": f"{MARK}-wrong"}, "refused the user name or password for PLAIN"),
+        ("scram-512", {"kafka_password": f"{MARK}-wrong"}, "refused the user name or password for SCRAM"),
+        ("scram-256", {"kafka_username": "nobody"}, "refused the user name or password"),
+        ("plain", {"kafka_sasl_mechanism": "SCRAM-SHA-256"}, "mechanism to PLAIN or SCRAM-SHA-512"),
+        ("plain", no_login, "set kafka_username and kafka_password"),
+        ("plain", {"kafka_ca_file": certificates.other_ca}, "not trusted .* set kafka_ca_file"),
+        ("plain", {"kafka_ca_file": None, "kafka_tls": True}, "not trusted .* set kafka_ca_file"),
+        ("plain", {"kafka": listeners["sasl"].replace("127.0.0.1", "localhost")}, "Hostname mismatch"),
+        ("plain", {"kafka_ca_file": None}, "expects TLS"),
+        ("plain", {"kafka": listeners["clear"]}, "does not answer TLS"),
+        ("scram-256", {"kafka": listeners["open"]}, "takes no login on this port"),
+        ("certificate", no_certificate, "client certificate is missing"),
+        ("certificate", no_certificate | {"kafka_cert_file": certificates.stranger}, "client certificate"),
+    ]
+    for way, mistake, expected in mistakes:
+        with pytest.raises(OUTAGES) as caught:
+            async with open_deployment(changed(settings, **ways_in[way] | mistake)):
+                pass
+        message = describe_outage(caught.value)
+        assert re.search(expected, message), (way, mistake)
+        assert MARK not in message
+
+
+async def test_a_running_client_s_silence_is_explained(settings, ways_in, listeners):
+    revoked = changed(settings, **ways_in["plain"] | {"kafka_password": "revoked"})
+    assert "refused the user name or password" in await explain_outage(TimeoutError(), revoked)
+    astray = changed(settings, kafka=listeners["astray"])
+    assert "advertised.listeners" in await explain_outage(TimeoutError(), astray)
+    assert await explain_outage(TimeoutError(), settings) == "Kafka: no answer in time"
+
+
+def test_a_wrong_password_is_named_by_commands_the_log_and_readiness(system, ways_in):
+    wrong = ways_in["plain"] | {"kafka_password": f"{MARK}-wrong", "log_level": "debug"}
+    worker = system.start("worker", wait=False, **wrong)
+    result = run_cli("baseline", "list", settings=changed(system.settings, **wrong))
+    assert result.returncode == 1
+    worker.wait_for_log("refused the user name or password", 60)
+    readiness = probe(worker, "/readyz")
+    assert readiness.status_code == 503
+    for text in (result.stderr, readiness.text, worker.log_path.read_text()):
+        assert "refused the user name or password" in text
+        assert MARK not in text
