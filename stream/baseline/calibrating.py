@@ -10,7 +10,7 @@ from stream.baseline.model import Baseline
 from stream.baseline.remembering import Remembering
 from stream.baseline.sampling import SAMPLE_SIZE, Labels, lost_its_vector
 from stream.baseline.scales import Calibration, Scale
-from stream.baseline.weighing import LEAST_OF_EACH_LABEL, refit
+from stream.baseline.weighing import refit
 from stream.events.episode import AcceptedEpisode
 from stream.scoring.arrays import Flags, Floats, Ints
 from stream.scoring.memories import KEY_MOMENT
@@ -18,7 +18,7 @@ from stream.scoring.novelty import novelty_parts
 from stream.scoring.observations import Observations
 from stream.scoring.scene import Scene
 from stream.scoring.signals import SIGNALS
-from stream.scoring.surprise import guessed_rarity, measure, rarities_of, surprise_of, total, weights_of
+from stream.scoring.surprise import evidence_of, guessed_rarity, measure, rarities_of, surprise_of, weights_of
 from stream.settings.scoring import ScoringSettings
 
 _RARE = 3.0  # one in twenty
@@ -42,8 +42,8 @@ def calibrated(
         bare = replace(familiar, centre=0 * familiar.centre, spread=1.0, vocabulary=familiar.vocabulary[:0])
         return replace(baseline, familiar=bare)
 
-    strengths, repeats = _out_of_fold(baseline, sample, remembering, _folds(sample.times, verdicts))
-    calibration = Calibration(scales=_scales(strengths[:, usual]))
+    strengths, repeats = _out_of_fold(baseline, sample, remembering, _folds(sample, verdicts, usual))
+    calibration = _before_labels(strengths[:, usual])
     rarities, labelled = rarities_of(strengths, calibration), ~np.isnan(verdicts)
     weights, offset = refit(
         rarities.T[labelled], verdicts[labelled], weights_of(calibration), rarities.T[usual]
@@ -53,7 +53,7 @@ def calibrated(
         weights=dict(zip(SIGNALS, weights.round(6).tolist(), strict=True)),
         offset=round(offset, 6),
     )
-    evidence = total(rarities[:, usual] * weights_of(calibration)[:, None], calibration)
+    evidence = evidence_of(rarities[:, usual], calibration)
     calibration = replace(calibration, overall=Scale.fit(guessed_rarity(evidence)))
     flagged = surprise_of(evidence, repeats[usual], calibration, settings.flagged_share) >= KEY_MOMENT
     return replace(
@@ -65,22 +65,23 @@ def calibrated(
 
 
 def _ordinary(verdicts: Floats) -> Flags:
-    """All but what is labelled surprising, unless the labels are one-sided or call most things so."""
+    """All but what is labelled surprising, unless the labels call most things so."""
     surprising: Flags = verdicts == 1
-    believable = (verdicts == 0).sum() >= LEAST_OF_EACH_LABEL and surprising[:SAMPLE_SIZE].mean() < 0.5
-    return ~surprising if believable else np.ones_like(surprising)
+    return ~surprising if surprising.sum() < (verdicts == 0).sum() else np.ones_like(surprising)
 
 
-def _folds(times: Floats, verdicts: Floats) -> Ints:
+def _folds(sample: Observations, verdicts: Floats, usual: Flags) -> Ints:
     """Runs of neighbours in time, since a live episode's own conversation is not in history either.
 
-    Labelled rows are dealt separately, so that each fold leaves most of them to learn from.
+    Labelled rows and rows with vectors are dealt apart, so that each fold leaves most of them to learn from.
     """
-    folds = np.zeros(len(times), np.intp)
-    count = min(len(times) // _LEAST_FOLD, _FOLDS)
-    order = np.argsort(times, kind="stable")
-    for rows in (order[np.isnan(verdicts[order])], order[~np.isnan(verdicts[order])]):
-        folds[rows] = np.arange(len(rows)) * count // max(len(rows), 1)
+    folds = np.zeros(len(sample), np.intp)
+    count = min(usual.sum() // _LEAST_FOLD, _FOLDS)
+    order = np.argsort(sample.times, kind="stable")
+    kinds = (2 * np.isnan(verdicts) + sample.has_vector)[order]
+    for kind in np.unique(kinds):
+        rows = order[kinds == kind]
+        folds[rows] = np.arange(len(rows)) * count // len(rows)
     return folds
 
 
@@ -109,6 +110,10 @@ def _outcomes_without(baseline: Baseline, episodes: Sequence[AcceptedEpisode]) -
     }
 
 
-def _scales(strengths: Floats) -> dict[str, Scale]:
-    known = {name: row[~np.isnan(row)] for name, row in zip(SIGNALS, strengths, strict=True)}
-    return {name: Scale.fit(values).stretched(_RARE) for name, values in known.items() if len(values)}
+def _before_labels(strengths: Floats) -> Calibration:
+    scales, weights = {}, {}
+    for (name, signal), row in zip(SIGNALS.items(), strengths, strict=True):
+        if len(known := row[~np.isnan(row)]):
+            scales[name] = Scale.fit(known).stretched(_RARE)
+            weights[name] = signal.weight * (signal.relevance(known) if signal.relevance else 1)
+    return Calibration(scales, weights)

@@ -5,13 +5,13 @@ from scipy.special import expit
 
 from stream.scoring.arrays import Floats
 
-LEAST_OF_EACH_LABEL = 2
-
+_LEAST_OF_EACH_LABEL = 2
+_LEAST_LABELS = 10
 # A nat of default evidence is expected to add this to the log odds of a label, give or take the second.
 _SLOPE, _DEVIATION = 0.3, 0.45
-# Nats by which labels must beat noise to be believed by half, for each unit of disagreement (1 less the
-# correlation) between the score that they teach and the default one.
-_DOUBT = 3.0
+# Nats by which labels must beat noise to be believed by half, and more for each unit of disagreement (1 less
+# the correlation) between the score that they teach and the default one.
+_DOUBT, _DOUBT_OF_CHANGE = 1.0, 3.0
 _STEPS = 50
 
 
@@ -20,7 +20,7 @@ def refit(rarities: Floats, labels: Floats, default: Floats, history: Floats) ->
 
     `rarities` and `history` have a row for each episode. The labels, 1 or 0, are those of `rarities`.
     """
-    if min(labels.sum(), (1 - labels).sum()) < LEAST_OF_EACH_LABEL:
+    if min(labels.sum(), (1 - labels).sum()) < _LEAST_OF_EACH_LABEL or len(labels) < _LEAST_LABELS:
         return default, 0.0
     centred = rarities - rarities.mean(axis=0)
     if labels.mean() > 0.5 and labels @ centred @ default < 0:
@@ -32,7 +32,7 @@ def refit(rarities: Floats, labels: Floats, default: Floats, history: Floats) ->
     _, chance_support = _regress(centred[:, :0], labels, default[:0])
     usual, taught = history @ default, history @ learned
     agreement = np.cov(usual, taught, ddof=0)[0, 1] / (usual.std() * taught.std() + 1e-9)
-    trust = expit(support - chance_support - _DOUBT * (1 - agreement))
+    trust = expit(support - chance_support - _DOUBT - _DOUBT_OF_CHANGE * (1 - agreement))
     weights = trust * _stretched(learned, history, usual) + (1 - trust) * default
     weights = _stretched(weights, history, usual)
     return weights, float(usual.mean() - (history @ weights).mean())

@@ -71,3 +71,5 @@ class Signal(NamedTuple):
     gain: float = 1e6
     # Whether it can speak of a text that is only filler, such as "Got it".
     hears_filler: bool = False
+    # From its strengths in a tenant's history, the share of its weight that it deserves there.
+    relevance: Callable[[Floats], float] | None = None

@@ -30,6 +30,8 @@ _UNCALIBRATED = Calibration()
 _USUAL_EVIDENCE, _EVIDENCE_WIDTH = 3.0, 1.5
 # After three repeats nothing reaches 0.7, and after 64 nothing reaches 0.3.
 _FADING = 0.3
+# Among signals this rare, the weightiest gives the reason.
+_PLAINLY_RARE = 5.0
 _ROUTINE = "Expected routine, and this is in line with it."
 _BY_ABSENCE = "Expected the marks of what was labelled routine, but this has none of them."
 
@@ -49,10 +51,12 @@ def appraise(
     calibration = baseline.calibration if baseline else _UNCALIBRATED
     strengths = measure(scene)
     rarities = rarities_of(strengths, calibration)
-    shares = rarities * weights_of(calibration)[:, None]
-    surprise = surprise_of(total(shares, calibration), scene.repeats, calibration, settings.flagged_share)
+    surprise = surprise_of(
+        evidence_of(rarities, calibration), scene.repeats, calibration, settings.flagged_share
+    )
     shown = on_scale(rarities, settings.flagged_share).round(3).T.tolist()
     signals = [dict(zip(_NAMES, values)) for values in shown]  # noqa: B905
+    shares = np.minimum(rarities, _PLAINLY_RARE) * weights_of(calibration)[:, None]
     return Appraisal(surprise.tolist(), signals, _reasons(scene, surprise, shares))
 
 
@@ -76,7 +80,8 @@ def weights_of(calibration: Calibration) -> Floats:
     return np.array([calibration.weights.get(name, signal.weight) for name, signal in SIGNALS.items()])
 
 
-def total(shares: Floats, calibration: Calibration) -> Floats:
+def evidence_of(rarities: Floats, calibration: Calibration) -> Floats:
+    shares = rarities * weights_of(calibration)[:, None]
     # Unlike sum, this adds in the same order whatever the batch's size.
     evidence: Floats = np.cumsum(shares, axis=0)[-1] + calibration.offset
     return evidence

@@ -5,7 +5,8 @@ import numpy as np
 from stream.scoring.arrays import QUANTUM, Floats
 from stream.scoring.scene import Scene, Signal
 
-_RARE_DISTANCE = 1.1
+_RARE_DISTANCE, _POWER = 1.1, 4
+_COHERENT, _LEAST_RELEVANCE = 0.15, 0.2
 # Keeps a stream that never leaves the centre from having a direction made of noise.
 _STEADYING = 0.005
 # A question tends to open a subject, and an answer stays on it even in other words.
@@ -28,11 +29,17 @@ def measure(scene: Scene) -> Floats:
         theirs += middle - 2 * there
     distance = np.maximum(1 - product / np.sqrt(own * theirs), 0)
     distance *= 1 + _QUESTION_STEP * (seen.asks.astype(float) - seen.answers)
-    return np.where(seen.has_recent, 3 * (distance / _RARE_DISTANCE) ** 4, np.nan)
+    return np.where(seen.has_recent, 3 * (distance / _RARE_DISTANCE) ** _POWER, np.nan)
+
+
+def relevance(history: Floats) -> float:
+    """Where episodes are no nearer to their window than to any other, every one is a shift."""
+    closeness = 1 - _RARE_DISTANCE * np.mean((history / 3) ** (1 / _POWER))
+    return float(np.clip(closeness / _COHERENT, _LEAST_RELEVANCE, 1))
 
 
 def explain(scene: Scene, row: int) -> str:
     return "Expected more on the subject of the last few episodes, but this turns to another."
 
 
-SIGNAL = Signal(1.0, measure, explain)
+SIGNAL = Signal(1.0, measure, explain, relevance=relevance)

@@ -1,0 +1,131 @@
+"""A baseline's life: drift, erasure, a change of model, and its bounds."""
+
+import subprocess
+import sys
+import time
+
+import msgspec
+import numpy as np
+import pytest
+
+from stream import Scorer, Settings, train
+from stream.baseline import sampling
+from stream.baseline.codec import encode_baselines
+from stream.baseline.erasure import without_agent
+from stream.baseline.remembering import MAX_EXEMPLARS
+from stream.baseline.schedule import has_drifted
+from stream.baseline.switching import switched_to
+from stream.baseline.training import Training
+from stream.engine.core import Engine
+from stream.events.episode import Episode
+from stream.scoring.spaces import Space
+from tests.surprise.worlds import DIMENSION, World, results
+
+
+def accepted(episodes):
+    engine = Engine(Settings())
+    return [engine.accept(msgspec.convert(each, Episode), "", time.time()) for each in episodes]
+
+
+@pytest.mark.parametrize(
+    ("flagged", "scored", "trained_share", "trained_on", "drifted"),
+    [
+        (50, 1000, 0.05, 0, False),
+        (120, 1000, 0.05, 0, False),
+        (200, 1000, 0.05, 0, True),
+        (1000, 1000, 0.05, 0, True),
+        (50, 50, 0.05, 0, False),  # one burst
+        (0, 200, 0.05, 0, False),  # may be chance
+        (0, 1000, 0.05, 0, True),
+        (0, 10**6, 0.0, 0, False),  # a constant stream
+        (200, 1000, 0.05, 10**6, False),  # too few to move the next baseline
+    ],
+)
+def test_drift_is_a_share_far_from_its_target_beyond_chance(
+    flagged, scored, trained_share, trained_on, drifted
+):
+    assert has_drifted(flagged, scored, 0.05, trained_share, trained_on) is drifted
+
+
+def test_drift_brings_an_early_baseline_that_ends_the_flood():
+    world = World()
+    before = world.routine(1650)
+    world.topics = [world.direction() for _ in world.topics]
+    scored = results(before + world.routine(800)).scored
+    assert np.mean([each.key_moment for each in scored[1650:1800]]) > 0.3
+    assert scored[1799].baseline_version != scored[1800].baseline_version
+    assert np.mean([each.key_moment for each in scored[-400:]]) < 0.12
+
+
+def test_a_constant_stream_is_retrained_only_as_it_doubles():
+    world = World()
+    vector = world.direction()
+    scored = results([world.episode(vector) for _ in range(1500)]).scored
+    assert len({each.baseline_version for each in scored}) == len([None, 50, 100, 200, 400, 800])
+
+
+def test_erasing_an_agent_takes_its_texts_and_vectors_out():
+    world = World()
+    history = world.routine(60, agent_id="ann", content="my passport number")
+    history += world.routine(60, agent_id="bob", content="the weekly report")
+    (baseline,) = train(history)
+    erased = without_agent(baseline, "ann")
+    assert b"passport" in encode_baselines([baseline])
+    assert b"passport" not in encode_baselines([erased])
+    assert erased.version != baseline.version
+    assert len(erased.familiar.vectors) == len(erased.familiar.exemplars) == 60
+    assert without_agent(erased, "ann") is erased
+    for each in (erased, without_agent(erased, "bob")):
+        assert len(Scorer([each]).score(world.routine(5)).scored) == 5
+
+
+def test_the_bridge_to_another_model_keeps_no_old_vector():
+    world = World()
+    (old,) = train(world.routine(300, embedding_model="old"))
+    bridge = switched_to(old, Space("new", 3))
+    stream = [{"embedding": [1, number / 10, 0], "embedding_model": "new"} for number in range(5)]
+    assert bridge.familiar is None
+    assert [each.key_moment for each in Scorer([bridge]).score(stream).scored] == [False] * 5
+
+
+def test_history_of_an_old_model_is_neither_counted_nor_calibrated_on():
+    world = World()
+    training = Training("default", Space("new", DIMENSION), Settings())
+    training.add(
+        accepted(world.routine(2000, embedding_model="old") + world.routine(150, embedding_model="new"))
+    )
+    baseline = training.fit()
+    assert (baseline.episode_count, baseline.provisional) == (150, True)
+    scored = Scorer([baseline]).score(world.routine(500, embedding_model="new")).scored
+    assert np.mean([each.key_moment for each in scored]) < 0.12
+
+
+def test_the_order_in_which_agents_are_read_does_not_change_the_baseline(monkeypatch):
+    monkeypatch.setattr(sampling, "SAMPLE_SIZE", 200)
+    monkeypatch.setattr(sampling, "_SLACK", 50)
+    world = World()
+    agents = [accepted(world.routine(300, agent_id=name, context=name)) for name in "abc"]
+    versions = set()
+    for order in (agents, agents[::-1]):
+        training = Training("default", Space(None, DIMENSION), Settings())
+        for episodes in order:
+            for start in range(0, 300, 100):
+                training.add(episodes[start : start + 100])
+        versions.add(training.fit().version)
+    assert len(versions) == 1
+
+
+def test_what_is_common_does_not_crowd_the_rare_out_of_the_bounded_exemplars():
+    world = World()
+    common = world.direction()
+    history = [world.episode(common) for _ in range(3000)] + world.routine(700, agent_id="rare")
+    exemplars = train(history)[0].familiar.exemplars
+    assert len(exemplars) == MAX_EXEMPLARS
+    assert sum(each.agent_id == "rare" for each in exemplars) > 490
+
+
+def test_scoring_does_not_load_the_training_libraries():
+    code = (
+        "import sys, stream.engine.core, stream.baseline.codec; print({'sklearn', 'scipy'} & {*sys.modules})"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
