@@ -1,7 +1,52 @@
-"""Settings of the api and the consolidator."""
+"""Settings of the api."""
 
-from pydantic import BaseModel
+import re
+
+from pydantic import BaseModel, Field, SecretStr, field_validator
+
+from stream.settings.deployment import Port
+
+# What a Bearer header can carry, and too long to guess.
+_TOKEN = re.compile(r"[\x21-\x7e]{16,512}")
+
+Tokens = dict[str, SecretStr | list[SecretStr]]
 
 
 class ApiSettings(BaseModel):
-    pass
+    api_host: str = Field(
+        default="127.0.0.1", description="The api's address; any but loopback needs tokens."
+    )
+    api_port: Port = Field(default=8000, description="Its port; 0 picks a free one.")
+    api_tokens: Tokens = Field(default={}, description="Each tenant's token, or a list of its tokens.")
+    api_wait_seconds: float = Field(
+        default=5, ge=0, le=20, description="How long POST /memory/action waits for the score."
+    )
+    analytics_days: float = Field(
+        default=30,
+        gt=0,
+        le=3650,
+        description="Days that Redis keeps a day's analytics after its last episode.",
+    )
+
+    @field_validator("api_tokens")
+    @classmethod
+    def _check_tokens(cls, tokens: Tokens) -> Tokens:
+        # No message names a key: where the table was written the wrong way round, that is the secret.
+        secrets = [token for token, _ in tenants_of_tokens(tokens)]
+        if not all(map(_TOKEN.fullmatch, secrets)) or "" in tokens or [] in tokens.values():
+            raise ValueError(
+                'give {"tenant": "token"}, each token of 16 to 512 ASCII characters without spaces; '
+                "`openssl rand -hex 24` makes one"
+            )
+        if len(set(secrets)) < len(secrets):
+            raise ValueError("a token appears twice; give each tenant its own")
+        return tokens
+
+
+def tenants_of_tokens(tokens: Tokens) -> list[tuple[str, str]]:
+    """Each token, with its tenant."""
+    return [
+        (token.get_secret_value(), tenant)
+        for tenant, given in tokens.items()
+        for token in (given if isinstance(given, list) else [given])
+    ]

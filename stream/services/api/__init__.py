@@ -1,0 +1,1 @@
+"""The api: HTTP routes, the page, and the analytics behind them."""

@@ -1,0 +1,84 @@
+"""Who may ask, and about which tenant. A route asks for `Tenant`, or for `TokenTenant` if a body names it."""
+
+import ipaddress
+from hashlib import sha256
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Query, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from stream.events.episode import DEFAULT_NAME
+from stream.events.limits import MAX_NAME_LENGTH
+from stream.settings import Settings
+from stream.settings.api import tenants_of_tokens
+
+_BEARER = HTTPBearer(auto_error=False, description="Needed once the setting `api_tokens` is given.")
+
+
+class Keyring:
+    """Tokens are looked up by their hash, so the time that takes says nothing about them."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._tenants = {_digest(token): tenant for token, tenant in tenants_of_tokens(settings.api_tokens)}
+
+    def __bool__(self) -> bool:
+        return bool(self._tenants)
+
+    def tenant_of(self, token: str) -> str | None:
+        return self._tenants.get(_digest(token))
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def chosen_tenant(named: str | None, token_tenant: str | None) -> str:
+    if named and token_tenant and named != token_tenant:
+        raise HTTPException(403, f"tenant: this token is for {token_tenant!r}; leave it out")
+    return token_tenant or named or DEFAULT_NAME
+
+
+async def _token_tenant(
+    request: Request, credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]
+) -> str | None:
+    keyring: Keyring = request.app.state.keyring
+    if not keyring:
+        _refuse_other_sites(request)
+        return None
+    if tenant := credentials and keyring.tenant_of(credentials.credentials):
+        return tenant
+    problem = "the token is not known" if credentials else "send the header `Authorization: Bearer <token>`"
+    raise HTTPException(401, problem, {"WWW-Authenticate": "Bearer"})
+
+
+def _refuse_other_sites(request: Request) -> None:
+    """Any web page can make a browser post to loopback, or point its own host name there and read too."""
+    host, origin = request.headers.get("host", ""), request.headers.get("origin")
+    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+    if not is_loopback(name):
+        raise HTTPException(403, "without tokens the api answers only to a loopback name; set api_tokens")
+    if origin is not None and origin.partition("://")[2] != host:
+        raise HTTPException(403, "without tokens the api answers no other site's page; set api_tokens")
+
+
+# None where there are no tokens, and every tenant may be reached.
+TokenTenant = Annotated[str | None, Depends(_token_tenant)]
+
+
+async def _tenant(
+    token_tenant: TokenTenant,
+    tenant: Annotated[
+        str | None, Query(max_length=MAX_NAME_LENGTH, description="Unset is the token's, or `default`.")
+    ] = None,
+) -> str:
+    return chosen_tenant(tenant, token_tenant)
+
+
+Tenant = Annotated[str, Depends(_tenant)]
+
+
+def _digest(token: str) -> bytes:
+    return sha256(token.encode()).digest()

@@ -1,0 +1,90 @@
+"""The FastAPI application: its routes, and the one form of its errors."""
+
+import time
+from collections.abc import Mapping
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from stream.services.api import metrics, schemas
+from stream.services.api.access import Keyring
+from stream.services.api.backend import RETRY_SOON
+from stream.services.api.routes import action, agents, feedback, page, probes, surprises, traces
+from stream.services.outages import OUTAGES, describe_outage
+from stream.services.runtime import Service
+
+
+class Problem(BaseModel):
+    """What is wrong, and how to mend it."""
+
+    detail: str
+
+
+def create_app(service: Service) -> FastAPI:
+    """Its routes answer 503 until `state.backend` is set."""
+    app = FastAPI(
+        title="surprise-stream",
+        summary="Tells AI agents which of their experiences were surprising.",
+        version="1",
+        redoc_url=None,
+        responses={"4XX": {"model": Problem}},
+    )
+    app.state.health, app.state.keyring, app.state.backend = service.health, Keyring(service.settings), None
+    app.include_router(action.router)
+    app.include_router(surprises.router)
+    app.include_router(feedback.router)
+    app.include_router(agents.router)
+    app.include_router(traces.router)
+    app.include_router(probes.router)
+    app.include_router(page.router)
+    app.mount("/static", StaticFiles(directory=page.STATIC))
+    for kind in (HTTPException, RequestValidationError, ClientDisconnect, *OUTAGES):
+        app.add_exception_handler(kind, _answer_error)
+    app.add_middleware(_Measured)
+    app.openapi()["components"]["schemas"].update(schemas.COMPONENTS)
+    return app
+
+
+async def _answer_error(request: Request, error: Exception) -> Response:
+    status, detail, headers = _describe(error)
+    if request.scope["path"] == traces.PATH:
+        return traces.failure(request, status, detail, headers)
+    return JSONResponse({"detail": detail}, status, headers)
+
+
+def _describe(error: Exception) -> tuple[int, str, Mapping[str, str] | None]:
+    if isinstance(error, HTTPException):
+        return error.status_code, error.detail, error.headers
+    if isinstance(error, RequestValidationError):
+        problems = (f"{each['loc'][-1]}: {each['msg']}, not {each['input']!r:.60}" for each in error.errors())
+        return 422, "; ".join(problems), None
+    if isinstance(error, ClientDisconnect):
+        return 400, "the body was cut short", None
+    return 503, f"{describe_outage(error)}; try again, with the same id for an episode", RETRY_SOON
+
+
+class _Measured:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        began, status = time.perf_counter(), 500
+
+        async def note_status(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            await self._app(scope, receive, note_status)
+        finally:
+            # The route's template, never the path: that holds agents' ids.
+            route = getattr(scope.get("route"), "path_format", "other")
+            metrics.REQUESTS.labels(route, status).inc()
+            metrics.REQUEST_SECONDS.labels(route).observe(time.perf_counter() - began)

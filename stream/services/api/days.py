@@ -1,0 +1,61 @@
+"""The day that a request names, in its time zone."""
+
+import re
+from datetime import UTC, date, datetime, time, timedelta
+from functools import cache
+from typing import Annotated, NamedTuple
+from zoneinfo import ZoneInfo, available_timezones
+
+from fastapi import Depends, HTTPException, Query
+
+from stream.state.analytics.ledger import SLOT_MS
+from stream.state.analytics.reading import Day
+
+_DAYS_AGO = {"today": 0, "yesterday": 1}
+_SLOT_SECONDS = SLOT_MS // 1000
+# Zones lie within 15 hours of UTC, so these quarters of an hour around UTC midnight cover any day.
+_AROUND = range(-15 * 4, (24 + 15) * 4)
+
+
+class LocalDay(NamedTuple):
+    date: date
+    zone: ZoneInfo
+
+    def slots(self) -> Day:
+        """Asks each slot for its local time, so days of 23, 24.5 or 25 hours need no rule."""
+        midnight = int(datetime.combine(self.date, time(), UTC).timestamp()) // _SLOT_SECONDS
+        slots = [midnight + step for step in _AROUND]
+        starts = [datetime.fromtimestamp(slot * _SLOT_SECONDS, self.zone) for slot in slots]
+        return {slot: at.hour for slot, at in zip(slots, starts, strict=True) if at.date() == self.date}
+
+
+async def _local_day(
+    date: Annotated[str, Query(description="`today`, `yesterday` or YYYY-MM-DD.")] = "today",
+    tz: Annotated[str, Query(description="An IANA time zone, such as `Asia/Kolkata`.")] = "UTC",
+) -> LocalDay:
+    if (name := _zone_names().get(tz.strip().lower())) is None:
+        raise HTTPException(
+            422, f"tz: {tz!r:.60} is not a time zone; send a name such as Europe/Paris or UTC"
+        )
+    zone = ZoneInfo(name)
+    return LocalDay(_parse_date(date, zone), zone)
+
+
+def _parse_date(given: str, zone: ZoneInfo) -> date:
+    text = given.strip().lower()
+    if text in _DAYS_AGO:
+        return datetime.now(zone).date() - timedelta(days=_DAYS_AGO[text])
+    try:
+        if re.fullmatch(r"[1-8]\d{3}-\d\d-\d\d", text):
+            return date.fromisoformat(text)
+    except ValueError:
+        pass
+    raise HTTPException(422, f"date: {given!r:.60} is not a day; send today, yesterday or YYYY-MM-DD")
+
+
+@cache
+def _zone_names() -> dict[str, str]:
+    return {name.lower(): name for name in available_timezones() - {"localtime"}}
+
+
+NamedDay = Annotated[LocalDay, Depends(_local_day)]

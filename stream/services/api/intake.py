@@ -1,0 +1,47 @@
+"""Episodes that came over HTTP, checked as a worker would and made ready for Kafka."""
+
+import time
+from typing import NamedTuple
+
+import msgspec
+
+from stream.errors import RejectedError
+from stream.events.episode import name_or_default
+from stream.events.limits import MAX_RECORD_BYTES
+from stream.formats.records import Unpacked
+from stream.scoring.acceptance import accept
+from stream.scoring.episode_types import TypeTable
+
+FOREIGN_TENANT = "foreign_tenant"
+
+_NO_TYPES = TypeTable({})
+
+
+class EpisodeKey(msgspec.Struct, frozen=True):
+    id: str | None
+    tenant: str | None
+    agent_id: str
+
+
+class Admitted(NamedTuple):
+    key: EpisodeKey
+    plain_json: bytes
+
+
+def admit(unpacked: Unpacked, token_tenant: str | None) -> Admitted:
+    """Gives it its id, and its token's tenant. Raises RejectedError."""
+    episode, _, fallback_id = unpacked
+    if isinstance(episode, RejectedError):
+        raise episode
+    if token_tenant is not None:
+        if episode.tenant not in (None, "") and name_or_default(episode.tenant) != token_tenant:
+            raise RejectedError(FOREIGN_TENANT, f"tenant: this token is for {token_tenant!r}; leave it out")
+        episode.tenant = token_tenant
+    accepted = accept(episode, fallback_id, time.time(), _NO_TYPES, None)
+    episode.id, episode.embedding = accepted.id, accepted.embedding
+    # Written from what was checked, so that no field which we ignore can make a worker read it otherwise.
+    plain_json = msgspec.json.encode(episode)
+    if len(plain_json) > MAX_RECORD_BYTES:
+        reason = f"with its id and tenant the episode has over {MAX_RECORD_BYTES:,} bytes; shorten it"
+        raise RejectedError("too_large", reason)
+    return Admitted(EpisodeKey(accepted.id, accepted.tenant, accepted.agent_id), plain_json)

@@ -1,0 +1,47 @@
+"""One producer for all requests, replaced after any failure."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+
+from stream.kafka.connection import PATIENCE_SECONDS
+from stream.kafka.sending import EpisodeSender, open_sender
+from stream.services.api.intake import Admitted
+from stream.services.deployment import Deployment
+from stream.services.outages import OUTAGES
+from stream.services.runtime import Service, StoppingError
+
+_PART = "publishing"
+
+
+class Publisher:
+    def __init__(self, service: Service, deployment: Deployment) -> None:
+        self._service, self._lanes = service, deployment.layout.lanes
+        self._sender: EpisodeSender | None = None
+
+    async def run(self) -> None:
+        self._service.health.fail(_PART, "starting")
+        with suppress(StoppingError):
+            await self._service.persist(_PART, self._hold)
+
+    async def publish(self, episodes: Sequence[Admitted]) -> None:
+        """Returns once the broker has them all. Raises one of OUTAGES."""
+        if (sender := self._sender) is None:
+            raise ConnectionError("not connected")
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                receipts = [await sender.send(each.key.agent_id, each.plain_json) for each in episodes]
+                for receipt in receipts:
+                    await asyncio.shield(receipt)
+        except OUTAGES:
+            if self._sender is sender:
+                self._sender = None
+            raise
+
+    async def _hold(self) -> None:
+        """Until cancelled: requests still publish while the service is stopping."""
+        async with open_sender(self._service.settings, self._lanes) as self._sender:
+            while self._sender:
+                self._service.health.beat(_PART)
+                await asyncio.sleep(0.5)
+            raise ConnectionError("an episode was not confirmed")

@@ -1,0 +1,116 @@
+"""POST /memory/action: episodes in through Kafka, and their scored forms back."""
+
+import asyncio
+import uuid
+from collections.abc import Iterable
+from contextlib import suppress
+
+import msgspec
+from aiokafka import TopicPartition
+from fastapi import APIRouter, HTTPException, Request, Response
+
+from stream.errors import RejectedError
+from stream.events.episode import Episode
+from stream.events.outputs import Rejected, Scored
+from stream.formats.adapting import MAX_BUNDLE_BYTES
+from stream.formats.records import unpack
+from stream.services.api.access import TokenTenant
+from stream.services.api.answers import Answer
+from stream.services.api.backend import Backend, Connected
+from stream.services.api.bodies import read_body
+from stream.services.api.intake import FOREIGN_TENANT, Admitted, EpisodeKey, admit
+from stream.services.api.schemas import json_of
+
+# So that the caller's next query finds the episode, unless the analytics are far behind.
+_COUNTING_SECONDS = 0.5
+_SMALL_BODY_BYTES = 64 * 1024
+_STATUS_OF_CAUSE = {FOREIGN_TENANT: 403, "too_large": 413}
+_NOT_YET = (
+    "Kafka has it, but no score came in time: the workers are busy or down, "
+    "or this agent sent the same id before and it was scored then"
+)
+
+router = APIRouter(tags=["memory"])
+
+
+class Pending(msgspec.Struct):
+    """An episode that Kafka has, and whose score did not come in time."""
+
+    id: str | None
+    tenant: str | None
+    agent_id: str
+    detail: str = _NOT_YET
+
+
+class Refused(msgspec.Struct):
+    id: str | None
+    detail: str
+
+
+class Bundle(msgspec.Struct):
+    """The reply to a transcript or a batch of spans."""
+
+    scored: list[Scored]
+    pending: list[Pending]
+    rejected: list[Refused]
+
+
+@router.post(
+    "/memory/action",
+    summary="Score an episode",
+    description="Also takes a chat message, a transcript or OTLP JSON. The last two are answered with lists.",
+    openapi_extra={
+        "requestBody": {"required": True, **json_of(Episode, example={"content": "The deploy failed"})}
+    },
+    responses={200: json_of(Scored, Bundle), 202: json_of(Pending, Bundle)},
+)
+async def action(request: Request, token_tenant: TokenTenant, backend: Connected) -> Response:
+    body = await read_body(request, MAX_BUNDLE_BYTES)
+    if len(body) <= _SMALL_BODY_BYTES:
+        episodes, is_bundle = _admit_all(body, token_tenant)
+    else:
+        episodes, is_bundle = await asyncio.to_thread(_admit_all, body, token_tenant)
+    with backend.answers.awaiting(each.key for each in episodes) as answers:
+        await backend.publisher.publish(episodes)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(backend.deployment.settings.api_wait_seconds):
+                for answer in answers.values():
+                    await answer.complete.wait()
+    await _until_counted(backend, answers.values())
+    return _reply(answers, is_bundle)
+
+
+def _admit_all(body: bytes, token_tenant: str | None) -> tuple[list[Admitted], bool]:
+    """All or none. Also says whether the body is of a form that holds many."""
+    position = uuid.uuid4().hex
+    found = unpack(body, position)
+    try:
+        episodes = [admit(each, token_tenant) for each in found]
+    except RejectedError as error:
+        raise HTTPException(_STATUS_OF_CAUSE.get(error.cause, 422), str(error)) from None
+    return episodes, [fallback_id for _, _, fallback_id in found] != [position]
+
+
+async def _until_counted(backend: Backend, answers: Iterable[Answer]) -> None:
+    records = [record for answer in answers for record in (answer.scored, answer.tick) if record]
+    records.sort(key=lambda record: record.offset)
+    last = {TopicPartition(record.topic, record.partition): record.offset for record in records}
+    with suppress(TimeoutError):
+        await asyncio.wait_for(backend.ingester.passed(last), _COUNTING_SECONDS)
+
+
+def _reply(answers: dict[EpisodeKey, Answer], is_bundle: bool) -> Response:
+    scored, pending, rejected = [], [], []
+    for key, answer in answers.items():
+        if answer.scored:
+            scored.append(msgspec.Raw(answer.scored.value))
+        elif answer.rejected:
+            rejected.append(Refused(key.id, msgspec.json.decode(answer.rejected.value, type=Rejected).reason))
+        else:
+            pending.append(Pending(key.id, key.tenant, key.agent_id))
+    if rejected and not is_bundle:
+        raise HTTPException(422, rejected[0].detail)
+    reply = (
+        {"scored": scored, "pending": pending, "rejected": rejected} if is_bundle else [*scored, *pending][0]
+    )
+    return Response(msgspec.json.encode(reply), 202 if pending else 200, media_type="application/json")

@@ -1,0 +1,70 @@
+"""GET /agents and /agents/{agent_id}/novelty."""
+
+from collections import Counter
+from datetime import datetime
+from typing import Annotated, get_args
+
+from fastapi import APIRouter, Path
+from pydantic import BaseModel, Field
+
+from stream.events.limits import MAX_NAME_LENGTH
+from stream.events.outputs import Depth
+from stream.services.api.access import Tenant
+from stream.services.api.backend import Connected
+from stream.services.api.days import NamedDay
+from stream.state.analytics.entries import RECENT_TICKS
+
+_MOST_AGENTS = 1_000
+_SIGNAL_TYPES = (
+    "prediction_error",
+    "execution_error",
+    "low_confidence",
+    "tool_failure",
+    "unexpected_success",
+    "surprising_episode",
+)
+
+router = APIRouter(tags=["agents"])
+
+AgentId = Annotated[str, Path(min_length=1, max_length=MAX_NAME_LENGTH)]
+
+
+class Agents(BaseModel):
+    tenant: str
+    agents: list[str] = Field(description=f"The first {_MOST_AGENTS:,}, sorted.")
+    truncated: bool
+
+
+class AgentNovelty(BaseModel):
+    tenant: str
+    agent_id: str
+    novelty_level: float
+    last_episode_at: datetime | None
+    recent_ticks: int = Field(
+        description=f"How many ticks the counts cover: the latest {RECENT_TICKS} at most."
+    )
+    signal_counts: dict[str, int]
+    depth_counts: dict[str, int]
+
+
+@router.get("/agents", summary="The agents that were active on or around a day")
+async def agents(tenant: Tenant, day: NamedDay, backend: Connected) -> Agents:
+    names = await backend.analytics.agents(tenant, day.slots())
+    return Agents(tenant=tenant, agents=names[:_MOST_AGENTS], truncated=len(names) > _MOST_AGENTS)
+
+
+# `path`, because an agent's id may hold a slash.
+@router.get("/agents/{agent_id:path}/novelty", summary="An agent's level and recent signals")
+async def novelty(agent_id: AgentId, tenant: Tenant, backend: Connected) -> AgentNovelty:
+    ticks = await backend.analytics.ticks(tenant, agent_id)
+    signals = Counter(kind for tick in ticks for kind in tick.signal_types)
+    depths = Counter(tick.reflection_depth for tick in ticks)
+    return AgentNovelty(
+        tenant=tenant,
+        agent_id=agent_id,
+        novelty_level=ticks[-1].novelty_level if ticks else 0.0,
+        last_episode_at=ticks[-1].created_at if ticks else None,
+        recent_ticks=len(ticks),
+        signal_counts=dict.fromkeys(_SIGNAL_TYPES, 0) | signals,
+        depth_counts={depth: depths[depth] for depth in get_args(Depth)},
+    )

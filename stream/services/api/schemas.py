@@ -1,0 +1,16 @@
+"""The wire types in the OpenAPI document, which FastAPI makes only of pydantic's."""
+
+from typing import Any
+
+import msgspec
+
+# Filled as the routes are defined.
+COMPONENTS: dict[str, Any] = {}
+
+
+def json_of(*kinds: Any, example: object = None) -> dict[str, Any]:
+    """The description of a JSON body of one of these types."""
+    schemas, components = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
+    COMPONENTS.update(components)
+    schema = schemas[0] if len(schemas) == 1 else {"anyOf": list(schemas)}
+    return {"content": {"application/json": {"schema": schema} | ({"example": example} if example else {})}}

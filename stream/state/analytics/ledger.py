@@ -1,0 +1,99 @@
+"""Twelve hours of one agent's or one tenant's episodes, in a size that does not follow their number.
+
+New episodes are appended as rows. Now and then the rows are folded into a summary for each measure: counts
+and sums by quarter of an hour and hundredth of score, and the rows that some day's top list could show.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Measure = Literal["surprise", "novelty"]
+Table = NDArray[Any]
+
+MEASURES: tuple[Measure, ...] = ("surprise", "novelty")
+# The columns of `scores` and `sums`.
+SCORES = (*MEASURES, "semantic", "emotional", "pattern", "contextual")
+# Scores are published with six decimals. As whole millionths they compare and add exactly.
+MILLION = 1_000_000
+LONGEST_TOP_LIST = 100
+
+# Every time zone's days and hours begin on a quarter of an hour.
+SLOT_MS = 900_000
+# Shorter than any day, so a day covers a block's start, its end, or all of it.
+BLOCK_SLOTS = 48
+BLOCK_MS = BLOCK_SLOTS * SLOT_MS
+
+_HUNDREDTHS = 101
+_COUNT_BYTES = 4
+
+# `ms` counts from the block's start, `agent` is a hash, and `offset` is in the scored topic.
+ROW = np.dtype([("ms", "<u4"), ("agent", "<u8"), ("offset", "<u8"), ("scores", "<u4", len(SCORES))])
+CELL = np.dtype([("slot", "u1"), ("hundredth", "u1"), ("count", "<u4"), ("sums", "<u8", len(SCORES))])
+
+
+class Summary(NamedTuple):
+    cells: Table
+    leaders: Table  # best first
+
+    def encode(self) -> bytes:
+        return len(self.cells).to_bytes(_COUNT_BYTES) + self.cells.tobytes() + self.leaders.tobytes()
+
+
+def decode_rows(raw: bytes | None) -> Table:
+    return np.frombuffer(raw or b"", ROW)
+
+
+def decode_summary(raw: bytes | None) -> Summary:
+    raw = raw or bytes(_COUNT_BYTES)
+    cells = np.frombuffer(raw, CELL, int.from_bytes(raw[:_COUNT_BYTES]), _COUNT_BYTES)
+    return Summary(cells, np.frombuffer(raw, ROW, offset=_COUNT_BYTES + cells.nbytes))
+
+
+def score_of(rows: Table, measure: Measure) -> Table:
+    return rows["scores"][:, SCORES.index(measure)].astype(np.int64)
+
+
+def hundredth_of(rows: Table, measure: Measure) -> Table:
+    return score_of(rows, measure) // (MILLION // 100)
+
+
+def cells_of(rows: Table, measure: Measure) -> Table:
+    """One cell for each row."""
+    cells = np.ones(len(rows), CELL)
+    cells["slot"], cells["hundredth"] = rows["ms"] // SLOT_MS, hundredth_of(rows, measure)
+    cells["sums"] = rows["scores"]
+    return cells
+
+
+def ranked(rows: Table, measure: Measure) -> Table:
+    """The highest score first, and among equals the earliest."""
+    return rows[np.lexsort((rows["offset"], rows["agent"], rows["ms"], -score_of(rows, measure)))]
+
+
+def fold(summaries: Sequence[Summary], rows: Table, measure: Measure) -> Summary:
+    cells = np.concatenate([cells_of(rows, measure), *(each.cells for each in summaries)])
+    candidates = np.concatenate([rows, *(each.leaders for each in summaries)])
+    return Summary(_merged(cells), _leaders(ranked(candidates, measure)))
+
+
+def _merged(cells: Table) -> Table:
+    places = cells["slot"].astype(np.intp) * _HUNDREDTHS + cells["hundredth"]
+    taken, into = np.unique(places, return_inverse=True)
+    merged = np.zeros(len(taken), CELL)
+    merged["slot"], merged["hundredth"] = np.divmod(taken, _HUNDREDTHS)
+    merged["count"] = np.bincount(into, cells["count"])
+    for column in range(len(SCORES)):
+        merged["sums"][:, column] = np.bincount(into, cells["sums"][:, column])
+    return merged
+
+
+def _leaders(rows: Table) -> Table:
+    """Those that make the top list of a day which ends, or begins, with their own slot."""
+    slots, keep = rows["ms"] // SLOT_MS, np.zeros(len(rows), bool)
+    for slot in np.unique(slots):
+        for within in (slots <= slot, slots >= slot):
+            keep[np.flatnonzero(within)[:LONGEST_TOP_LIST]] = True
+    return rows[keep]

@@ -1,0 +1,25 @@
+import pytest
+
+from tests.api.harness import Api, new_settings
+from tests.support.system import System
+
+
+@pytest.fixture(scope="package")
+def running(kafka_address, redis_url, tmp_path_factory):
+    """A worker and an api without tokens. Tests that share them each use a tenant of their own."""
+    with System(new_settings(kafka_address, redis_url), tmp_path_factory.mktemp("api")) as system:
+        system.create_topics()
+        system.start("worker", wait=False)
+        system.start("api", api_wait_seconds=20)
+        yield system
+
+
+@pytest.fixture(scope="package")
+def api(running):
+    with Api(running.processes[1]) as client:
+        yield client
+
+
+@pytest.fixture
+def tenant(request):
+    return request.node.name
