@@ -10,6 +10,7 @@ from stream.cli.terminal import complain
 from stream.errors import RejectedError
 from stream.events.outputs import Rejected
 from stream.formats.files import FileRecord
+from stream.formats.files.text import source_name
 
 _MOST_SHOWN = 100
 
@@ -18,7 +19,7 @@ class BadRecords:
     """Names them on standard error and, where asked, copies them to a file in the rejected topic's form."""
 
     def __init__(self, source: Path, copies: BinaryIO | None = None) -> None:
-        self._source = "<stdin>" if str(source) == "-" else str(source)
+        self._source = source_name(source)
         self._copies = copies
         self.count = 0
 

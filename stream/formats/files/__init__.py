@@ -13,7 +13,7 @@ from stream.formats.files.dates import DateReader
 from stream.formats.files.json_values import json_entries
 from stream.formats.files.names import FieldNames
 from stream.formats.files.record import Entry, FileOptions, FileRecord, unreadable
-from stream.formats.files.text import open_lines, waiting_test
+from stream.formats.files.text import open_lines, source_name, waiting_test
 from stream.formats.files.translation import Translator
 
 __all__ = ["FileOptions", "FileRecord", "read_records"]
@@ -35,7 +35,7 @@ def read_records(
         record = translator.translate(entry)
         yield record._replace(then_pause=True) if waits() else record
     if remark:
-        for message in names.remarks() if entry else [f"{path} holds no records."]:
+        for message in names.remarks() if entry else [f"{source_name(path)} holds no records."]:
             remark(message)
 
 
@@ -44,7 +44,7 @@ def _entries(path: Path, options: FileOptions, names: FieldNames) -> Iterator[En
     try:
         with open_lines(path, options.encoding) as lines:
             is_json, lines = _sniff(path, lines)
-            for entry in json_entries(lines) if is_json else csv_entries(lines, names, str(path)):
+            for entry in json_entries(lines) if is_json else csv_entries(lines, names, source_name(path)):
                 line = entry.line
                 yield entry
     except (EOFError, BadGzipFile, zlib.error, UnicodeError) as error:

@@ -26,13 +26,17 @@ def open_lines(path: Path, encoding: str | None) -> Iterator[Iterator[str]]:
     with ExitStack() as stack:
         stream: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
         if stream.peek(4).startswith(_WORKBOOKS):
-            raise SurpriseError(f"{path} is a workbook or a zip archive; save it as CSV UTF-8, or unzip it")
+            raise SurpriseError(f"{source_name(path)} is a workbook or a zip; save it as CSV, or unzip it")
         if stream.peek(2).startswith(_GZIP):
             stream = stack.enter_context(gzip.open(stream))
         text = _as_text(stream, encoding)
         stack.callback(text.detach)  # or it would close standard input
         # Files that were joined have a byte-order mark at each seam.
         yield (line.removeprefix("\ufeff") for line in iter(lambda: text.readline(LONGEST_LINE), ""))
+
+
+def source_name(path: Path) -> str:
+    return "<stdin>" if str(path) == "-" else str(path)
 
 
 def waiting_test(path: Path) -> Callable[[], bool]:
