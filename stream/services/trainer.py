@@ -81,7 +81,12 @@ class Trainer:
             return "scheduled"
         if self._has_new_labels(tenant, last):
             return "feedback"
-        return "drift" if self._has_drifted(total, last) else None
+        if self._has_drifted(total, last):
+            logger.warning(
+                "drifting", tenant=tenant, flagged=total.flagged - last.flagged, of=total.seen - last.seen
+            )
+            return "drift"
+        return None
 
     def _has_new_labels(self, tenant: str, last: Activation) -> bool:
         if last.feedback_offset >= self._feedback.offset:

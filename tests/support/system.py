@@ -59,7 +59,8 @@ def metric(service, name, **labels):
 
 
 class System:
-    def __init__(self, settings, folder):
+    def __init__(self, settings, folder, show_logs=True):
+        self._show_logs = show_logs
         self.settings, self.folder, self.topics = settings, folder, Topics.of(settings)
         self.processes = []
         self._stack = ExitStack()
@@ -72,13 +73,18 @@ class System:
     def __exit__(self, *exception):
         for process in self.processes:
             process.kill()
-            print(f"--- {process.log_path.name}\n{process.log_tail(15)}")
+            if self._show_logs:
+                print(f"--- {process.log_path.name}\n{process.log_tail(15)}")
         self._stack.close()
 
     def create_topics(self):
         if not self._has_topics:
             create_topics(self.settings)
             self._has_topics = True
+
+    def forget_topics(self):
+        """After deleting some."""
+        self._has_topics, self._readers = False, {}
 
     def start(self, name, *, wait=True, **changes):
         log_path = self.folder / f"{name}-{len(self.processes)}.log"

@@ -1,0 +1,91 @@
+"""The real worker, with a tripwire at each step of the commit and, to test the checker, with a safeguard cut.
+
+`python -m tests.chaos.worker FILE [SABOTAGE]`. When FILE appears with a step and a signal's name, the worker
+sends itself that signal on next reaching the step.
+"""
+
+import asyncio
+import os
+import signal
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from stream.kafka.writing import Transactions, open_producer
+from stream.services.runtime import run_service
+from stream.services.worker import lane, recovery
+from stream.services.worker.main import run_worker
+from stream.settings import load_settings
+from stream.state.lane_store import LaneStore
+
+TRIPWIRES = {
+    "fenced": (recovery, "read_progress", "after"),
+    "state read": (LaneStore, "read", "after"),
+    "outputs in flight": (Transactions, "write", "during"),
+    "outputs written": (Transactions, "write", "after"),
+    "commit in flight": (Transactions, "commit", "during"),
+    "committed": (Transactions, "commit", "after"),
+    "state in flight": (LaneStore, "write", "during"),
+    "state written": (LaneStore, "write", "after"),
+}
+
+
+def set_tripwire(orders, step, owner, name, when):
+    original = getattr(owner, name)
+
+    def trip():
+        if orders.exists() and (order := orders.read_text().rpartition(" "))[0] == step:
+            orders.unlink()
+            os.kill(os.getpid(), signal.Signals[order[2]])
+
+    async def wired(*arguments):
+        if when == "during":
+            asyncio.get_running_loop().call_later(0.001, trip)
+        result = await original(*arguments)
+        if when == "after":
+            trip()
+        return result
+
+    setattr(owner, name, wired)
+
+
+def remove_the_transaction():
+    async def nothing():
+        pass
+
+    @asynccontextmanager
+    async def open_plain_writer(settings, _):
+        async with open_producer(settings) as producer:
+            producer.begin_transaction = producer.commit_transaction = nothing
+            yield Transactions(producer)
+
+    async def write_progress_last(self, records, published_at):
+        self.progress = {each: records.pop(each) for each in list(records) if each.topic.endswith("progress")}
+        return await write(self, records, published_at)
+
+    async def commit(self):
+        await write(self, self.progress)
+
+    write = Transactions.write
+    lane.open_transactions, Transactions.write, Transactions.commit = (
+        open_plain_writer,
+        write_progress_last,
+        commit,
+    )
+
+
+def remove_the_offset_check():
+    async def trust_redis(deployment, _, store):
+        await store.open(deployment.layout.log_id)
+
+    lane.catch_up = trust_redis
+
+
+SABOTAGE = {"transaction": remove_the_transaction, "offset-check": remove_the_offset_check}
+
+if __name__ == "__main__":
+    for each in sys.argv[2:]:
+        SABOTAGE[each]()
+    for step, place in TRIPWIRES.items():
+        set_tripwire(Path(sys.argv[1]), step, *place)
+    run_service("worker", load_settings(), run_worker)

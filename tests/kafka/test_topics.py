@@ -1,0 +1,42 @@
+import pytest
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError
+from confluent_kafka import murmur2
+
+from stream.kafka.partitioning import home_partition
+from stream.kafka.topics import DAY_MS, create_topics, open_admin, partition_counts, topic_configs
+from stream.kafka.writing import open_transactions
+from stream.services.deployment import open_deployment
+
+
+@pytest.mark.parametrize("agent_id", ["default", "a", "agent-17", "агент", "x" * 255])
+def test_the_home_partition_is_that_of_kafkas_java_client(agent_id):
+    assert home_partition(agent_id, 12) == murmur2(agent_id.encode(), 12)
+
+
+async def test_topics_are_created_with_retention_past_the_training_window(deployment):
+    topics = deployment.topics
+    async with open_admin(deployment.settings) as admin:
+        configs = await topic_configs(admin, vars(topics).values())
+    assert int(configs[topics.history]["retention.ms"]) > 60 * DAY_MS
+    assert {name for name in configs if configs[name]["cleanup.policy"] == "compact"} == set(topics.compacted)
+
+
+async def test_an_existing_input_topic_sets_the_lanes_and_a_small_output_topic_is_grown(settings):
+    async with open_admin(settings) as admin:
+        await create_topics(admin, settings, {settings.topic: 5, f"{settings.topic}.scored": 1})
+        while f"{settings.topic}.scored" not in await partition_counts(admin):
+            pass
+        async with open_deployment(settings) as deployment:
+            assert deployment.layout.lanes == 5
+            assert len(await deployment.log.spans(deployment.partitions(deployment.topics.scored))) == 5
+
+
+async def test_a_refused_batch_fails_the_transaction_and_none_of_it_shows(deployment):
+    small, large = TopicPartition(deployment.topics.scored, 0), TopicPartition(deployment.topics.ticks, 0)
+    with pytest.raises(KafkaError):
+        async with open_transactions(deployment.settings, deployment.name("test")) as writer:
+            await writer.write({small: [(None, b"small", [])], large: [(None, bytes(2_000_000), [])]})
+            await writer.commit()
+    async with open_transactions(deployment.settings, deployment.name("test")):
+        assert await deployment.log.last_record(small) is None
