@@ -73,7 +73,9 @@ def _parse_assignment(assignment: str) -> tuple[str, Any]:
     if not equals:
         raise SurpriseError(f"--set takes NAME=VALUE, and {name!r} has no '='")
     name = name.strip().replace("-", "_").lower()
+    # An IPv6 address or a password may start with a bracket too.
+    is_json = value.startswith(("[", "{")) and not name.endswith(("kafka", "_password", "_key"))
     try:
-        return name, json.loads(value) if value.startswith(("[", "{")) and name != "kafka" else value
+        return name, json.loads(value) if is_json else value
     except ValueError as error:
         raise SurpriseError(f"setting {name}: write a list or a table as JSON ({error})") from None

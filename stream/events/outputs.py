@@ -74,7 +74,7 @@ class Tick(Struct, kw_only=True, gc=False):
     context: str
     success: bool | None
     bullets_used: list[str]
-    # Why reflection_depth is lower than tick_rate asks for.
+    # Why reflection_depth is `none` whatever tick_rate asks for.
     capped: Literal["budget", "backfill"] | None = None
 
 
@@ -89,6 +89,9 @@ class Rejected(Struct, kw_only=True, gc=False):
     reason: str
     original: bytes | None
     truncated: bool = False
+    # What the episode's id and time are if it has none of its own. The time is Kafka's, in epoch ms.
+    fallback_id: str | None = None
+    timestamp: int | None = None
     # Null where the record could not be read that far.
     id: str | None = None
     tenant: str | None = None

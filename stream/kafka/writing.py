@@ -8,7 +8,7 @@ from itertools import zip_longest
 from typing import Any
 
 from aiokafka import AIOKafkaProducer, TopicPartition
-from aiokafka.errors import IllegalStateError
+from aiokafka.errors import IllegalOperation, IllegalStateError
 
 from stream.kafka.connection import PATIENCE_SECONDS, client_options, started
 from stream.kafka.log import Span
@@ -99,5 +99,8 @@ async def _step() -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(PATIENCE_SECONDS):
             yield
-    except AssertionError as error:  # How aiokafka says that the producer had already failed.
+    except (
+        AssertionError,
+        IllegalOperation,
+    ) as error:  # How aiokafka says that the producer had already failed.
         raise IllegalStateError(str(error)) from error

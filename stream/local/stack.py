@@ -47,6 +47,8 @@ def local_stack(
     kafka = LocalKafka(data_dir / "kafka", kafka_port, kafka_host)
     redis = LocalRedis(data_dir / "redis", redis_port, redis_host)
     require_free_port(kafka.name, kafka.host, kafka.port)
+    if "api" in services and settings.api_port and not settings.api_tokens:
+        require_free_port("the api", settings.api_host, settings.api_port)
     processes = [
         service_process(name, _own_metrics_port(settings, rank), data_dir / f"{name}.log")
         for rank, name in enumerate(services)

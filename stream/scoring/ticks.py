@@ -55,20 +55,18 @@ def make_tick(episode: AcceptedEpisode, scored: Scored, learned_expectation: boo
     if scored.key_moment:
         rate = max(rate, scored.surprise)
         signals.append(TickSignal("surprising_episode", scored.surprise, scored.reason))
-    depth = depth_of(rate)
-    held_back = episode.backfill and depth != "none"
     return Tick(
         id=episode.id,
         tenant=episode.tenant,
         agent_id=episode.agent_id,
         created_at=episode.created_at,
         tick_rate=rate,
-        reflection_depth="none" if held_back else depth,
+        reflection_depth="none" if episode.backfill else depth_of(rate),
         novelty_level=0.0,
         signals=signals,
         content=episode.content,
         context=episode.context,
         success=trace.success if trace else None,
         bullets_used=trace.bullets_used or [] if trace else [],
-        capped="backfill" if held_back else None,
+        capped="backfill" if episode.backfill else None,
     )

@@ -8,6 +8,7 @@ from stream.baseline.erasure import without_agent
 from stream.events.internal import Erasure
 from stream.kafka.feedback import FeedbackLog
 from stream.kafka.topics import DAY_MS, open_admin, topic_configs
+from stream.services.api.upkeep import erase_analytics
 from stream.services.baseline_admin import activate
 from stream.services.deployment import Deployment
 from stream.state.lane_store import LaneStore
@@ -24,6 +25,7 @@ async def erase(deployment: Deployment, tenant: str, agent_id: str | None) -> Er
     await _mark(deployment, tenant, agent_id)
     # The first mark stopped the workers. The second covers what they had in hand.
     erasure = await _mark(deployment, tenant, agent_id)
+    await erase_analytics(deployment, erasure)
     labels = await FeedbackLog(deployment.settings, deployment.log).erase(tenant, agent_id)
     return Erased(labels, await _erase_from_baselines(deployment, erasure))
 
@@ -60,7 +62,7 @@ async def _erase_from_baselines(deployment: Deployment, erasure: Erasure) -> int
 async def time_until_gone(deployment: Deployment) -> dict[str, float | None]:
     """For each topic that may hold episodes' data, the days until Kafka has deleted what it holds now."""
     topics = deployment.topics
-    names = [name for name in astuple(topics) if name not in (topics.progress, topics.catalog)]
+    names = [name for name in astuple(topics) if name not in (topics.progress, topics.catalog, topics.ledger)]
     async with open_admin(deployment.settings) as admin:
         configs = await topic_configs(admin, names)
     return {name: _days_kept(configs[name]) for name in names}

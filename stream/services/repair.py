@@ -10,6 +10,7 @@ from stream.events.internal import Position
 from stream.kafka.progress import progress_record, read_progress
 from stream.kafka.topics import open_admin, partition_counts
 from stream.kafka.writing import open_transactions
+from stream.services.api.upkeep import discard_analytics
 from stream.services.deployment import Deployment
 from stream.state.lane_store import LaneStore
 
@@ -17,7 +18,8 @@ _ATTEMPTS = 20
 
 
 async def discard_state(deployment: Deployment) -> None:
-    """Each lane's owner then builds its state in Redis again from history."""
+    """Each lane's owner then builds its state in Redis again from history, and the api its analytics."""
+    await discard_analytics(deployment)
     for lane in deployment.lanes:
         await LaneStore(deployment.settings, deployment.redis, lane).discard()
 

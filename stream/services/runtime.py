@@ -15,7 +15,7 @@ from stream.errors import SurpriseError
 from stream.services.deployment import Deployment, open_deployment
 from stream.services.health import Health
 from stream.services.logs import configure_logs
-from stream.services.outages import OUTAGES, describe_outage
+from stream.services.outages import OUTAGES, describe_outage, explain_outage
 from stream.services.probes import serving_probes
 from stream.settings import Settings
 
@@ -56,7 +56,8 @@ class Service:
             try:
                 return await attempt()
             except OUTAGES as error:
-                reason = describe_outage(error)
+                self.health.fail(part, describe_outage(error))
+                reason = await explain_outage(error, self.settings)
             if loop.time() - began > 60:
                 backoff, reported = 0.1, ""
             OUTAGE_RETRIES.inc()

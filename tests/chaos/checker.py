@@ -1,4 +1,4 @@
-"""Everything that a read_committed consumer sees, against `score` with the baseline that each output names."""
+"""All that a read_committed consumer sees, against `score` with the baseline that each output names."""
 
 import json
 from collections import Counter, defaultdict

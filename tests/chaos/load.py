@@ -18,7 +18,7 @@ _BLOCK = 200
 
 
 class Load(threading.Thread):
-    """A fifth of the agents send to the wrong partition. Each block has a bad record, a repeat and a late one."""
+    """A fifth of the agents send to the wrong partition. Some records are bad, repeated or late."""
 
     def __init__(self, settings, folder, seed, rate):
         super().__init__(daemon=True)

@@ -59,19 +59,14 @@ def remove_the_transaction():
             producer.begin_transaction = producer.commit_transaction = nothing
             yield Transactions(producer)
 
-    async def write_progress_last(self, records, published_at):
-        self.progress = {each: records.pop(each) for each in list(records) if each.topic.endswith("progress")}
-        return await write(self, records, published_at)
-
-    async def commit(self):
-        await write(self, self.progress)
+    async def write_outputs_first(self, records, published_at):
+        own = {
+            each: records.pop(each) for each in list(records) if each.topic.endswith(("history", "progress"))
+        }
+        return await write(self, records, published_at) | await write(self, own, published_at)
 
     write = Transactions.write
-    lane.open_transactions, Transactions.write, Transactions.commit = (
-        open_plain_writer,
-        write_progress_last,
-        commit,
-    )
+    lane.open_transactions, Transactions.write = open_plain_writer, write_outputs_first
 
 
 def remove_the_offset_check():
@@ -84,8 +79,8 @@ def remove_the_offset_check():
 SABOTAGE = {"transaction": remove_the_transaction, "offset-check": remove_the_offset_check}
 
 if __name__ == "__main__":
-    for each in sys.argv[2:]:
-        SABOTAGE[each]()
     for step, place in TRIPWIRES.items():
         set_tripwire(Path(sys.argv[1]), step, *place)
+    for each in sys.argv[2:]:
+        SABOTAGE[each]()
     run_service("worker", load_settings(), run_worker)

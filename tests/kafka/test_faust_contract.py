@@ -1,4 +1,4 @@
-"""What stream/kafka/chunked_faust.py overrides or reaches into. An upgrade that moves any of it fails here."""
+"""What stream/kafka/chunked_faust.py overrides or reaches into. An upgrade that moves it fails here."""
 
 import inspect
 

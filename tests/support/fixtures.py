@@ -21,6 +21,7 @@ def settings(kafka_address, redis_url):
         topic=name,
         otlp_topic=f"{name}.otlp",
         partitions=3,
+        api_port=0,
         session_timeout_ms=6_000,
     )
 

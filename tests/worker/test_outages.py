@@ -13,7 +13,7 @@ from tests.support.system import System, eventually, probe
 
 
 def test_readiness_follows_the_servers_and_the_backlog_is_scored_afterwards(tmp_path):
-    episodes = make_episodes(90)
+    episodes = make_episodes(90, agents=20)
     with (
         LocalKafka(tmp_path / "kafka", free_port()) as kafka,
         LocalRedis(tmp_path / "redis", free_port()) as redis,

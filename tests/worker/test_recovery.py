@@ -44,7 +44,7 @@ def delete_topics(admin, system, *names):
 
 
 def test_a_partition_that_moves_away_and_back_uses_no_stale_window(system):
-    episodes = make_episodes(90)
+    episodes = make_episodes(90, agents=20)
     system.send(episodes[:30])
     first = system.start("worker")
     system.read(system.topics.scored, 30)
@@ -65,7 +65,7 @@ def test_a_fatal_group_error_shows_and_the_worker_recovers(system):
     group = f"{system.settings.deployment_name}.worker"
     stranger = confluent_kafka.Consumer({"bootstrap.servers": system.settings.kafka, "group.id": group})
     stranger.subscribe([system.topics.episodes])
-    eventually(lambda: stranger.poll(0.1) and stranger.assignment())
+    eventually(lambda: stranger.poll(0.1) or stranger.assignment())
 
     worker = system.start("worker", wait=False)
     worker.wait_for_log("InconsistentGroupProtocol", 60)
@@ -104,7 +104,7 @@ def test_input_that_retention_removed_is_reported_and_work_goes_on(system, admin
 
 
 def test_a_recreated_input_topic_is_read_from_its_start_even_if_it_is_longer(system, admin):
-    episodes = make_episodes(50)
+    episodes = make_episodes(50, agents=20)
     system.send(episodes[:10])
     worker = system.start("worker")
     system.read(system.topics.scored, 10)

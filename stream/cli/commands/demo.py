@@ -11,7 +11,11 @@ from stream.errors import SurpriseError
 from stream.settings import Settings
 
 _SHOWN = 10
-_ADDRESSES = {"kafka": (9092, "127.0.0.1:{}"), "redis": (6379, "redis://127.0.0.1:{}/0")}
+_ADDRESSES = {
+    "kafka": (9092, "127.0.0.1:{}"),
+    "redis": (6379, "redis://127.0.0.1:{}/0"),
+    "api_port": (8000, "{}"),
+}
 
 
 @app.command(rich_help_panel=TRY)
@@ -22,6 +26,7 @@ def demo(
 ) -> None:
     """Stream three synthetic weeks of agent life through a local Kafka, and print the top surprises."""
     from stream.local.demo import stream_sample
+    from stream.local.ports import join_address
     from stream.local.stack import SERVICES, check_running, local_stack, watch
     from stream.services.outages import run_command
 
@@ -45,6 +50,7 @@ def demo(
         key_moments = sum(episode.key_moment for episode in scored)
         out.print(plain(f"\n{key_moments} of {len(scored)} episodes were key moments."))
         if keep:
+            tell(f"The page is at http://{join_address(settings.api_host, settings.api_port)}/")
             tell(f"Kafka is at {settings.kafka}. Ctrl-C stops everything.")
             watch(processes)
 

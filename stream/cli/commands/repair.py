@@ -12,7 +12,7 @@ from stream.settings import Settings
 @app.command(rich_help_panel=OPERATE)
 @with_settings
 def rebuild(settings: Settings) -> None:
-    """Discard the workers' state in Redis. They build it again from Kafka, and publish nothing twice."""
+    """Discard the state in Redis. The services build it again from Kafka, and publish nothing twice."""
     from stream.services.repair import discard_state
 
     operate(settings, discard_state)

@@ -22,6 +22,7 @@ def up(
     ] = None,
 ) -> None:
     """Run local Kafka, Redis and all our services, until Ctrl-C. Prints `ready` when they are."""
+    from stream.local.ports import join_address
     from stream.local.stack import SERVICES, local_stack, watch
 
     data_dir = data_dir or user_data_path("surprise-stream")
@@ -30,5 +31,7 @@ def up(
         local_stack(settings, data_dir, () if services_only else SERVICES, tell) as processes,
     ):
         tell(f"Data and logs are in {data_dir}. Ctrl-C stops everything.")
+        if not services_only and settings.api_port:
+            tell(f"The page is at http://{join_address(settings.api_host, settings.api_port)}/")
         print("ready", flush=True)
         watch(processes)

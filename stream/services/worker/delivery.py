@@ -31,6 +31,8 @@ _MOST_REASON_LENGTH = 2_000
 _decode_origin = msgspec.json.Decoder(Origin).decode
 # Both have a topic, a partition, an offset and a timestamp.
 Source: TypeAlias = ConsumerRecord | Origin
+# An episode's record, its plain JSON, and its id if it has no other.
+Arrival: TypeAlias = tuple[Source, bytes | None, str]
 
 
 class Delivery:
@@ -39,7 +41,7 @@ class Delivery:
         self._deployment, self._engine, self._lane, self._tenants = deployment, engine, lane, tenants
         self._lanes = deployment.layout.lanes
         self._texts = 0
-        self._sources: list[tuple[Source, bytes | None]] = []
+        self._arrivals: list[Arrival] = []
         # Taken before any erasure is looked up, so that a later erasure covers the outputs.
         self.began_at = time.time()
         self.episodes: list[AcceptedEpisode] = []
@@ -68,7 +70,7 @@ class Delivery:
                     source, position = origin, origin.fallback_id
                 found = unpack(record.value, position)
             for episode, plain, fallback_id in found:
-                self._sort(episode, plain, fallback_id, source)
+                self._sort(episode, (source, plain, fallback_id))
             if self._texts >= most_texts:
                 return count
         return len(records)
@@ -79,15 +81,14 @@ class Delivery:
         if repeats := len(self.episodes) - len(outcome.scored) - len(outcome.refused):
             self.passed_over["repeat"] += repeats
         if outcome.refused:
-            source_of = dict(zip(map(id, self.episodes), self._sources, strict=True))
+            arrival_of = dict(zip(map(id, self.episodes), self._arrivals, strict=True))
             for episode, error in outcome.refused:
-                self._reject(error, *source_of[id(episode)], episode)
+                self._reject(error, arrival_of[id(episode)], episode)
 
-    def _sort(
-        self, episode: Episode | RejectedError, plain: bytes | None, fallback_id: str, source: Source
-    ) -> None:
+    def _sort(self, episode: Episode | RejectedError, arrival: Arrival) -> None:
+        source, plain, fallback_id = arrival
         if isinstance(episode, RejectedError):
-            self._reject(episode, source, plain, None)
+            self._reject(episode, arrival, None)
             return
         agent_id, catalog = name_or_default(episode.agent_id), self._deployment.catalog
         if catalog.erasures and catalog.is_erased(
@@ -107,11 +108,12 @@ class Delivery:
             self.forwards.setdefault(home, []).append((agent_id.encode(), plain, headers))
         else:
             try:
-                self._accept(episode, plain, fallback_id, source)
+                self._accept(episode, arrival)
             except RejectedError as error:
-                self._reject(error, source, plain, episode)
+                self._reject(error, arrival, episode)
 
-    def _accept(self, episode: Episode, plain: bytes | None, fallback_id: str, source: Source) -> None:
+    def _accept(self, episode: Episode, arrival: Arrival) -> None:
+        source, _, fallback_id = arrival
         received_at = _received_at(source.timestamp, self.began_at)
         accepted = self._engine.accept(episode, fallback_id, received_at)
         if accepted.tenant not in self._tenants:
@@ -123,15 +125,12 @@ class Delivery:
             self._texts += 1
         self.episodes.append(accepted)
         self.received_times.append(received_at)
-        self._sources.append((source, plain))
+        self._arrivals.append(arrival)
 
     def _reject(
-        self,
-        error: RejectedError,
-        source: Source,
-        original: bytes | None,
-        episode: Episode | AcceptedEpisode | None,
+        self, error: RejectedError, arrival: Arrival, episode: Episode | AcceptedEpisode | None
     ) -> None:
+        source, original, fallback_id = arrival
         self.rejections.append(
             Rejected(
                 topic=source.topic,
@@ -141,6 +140,8 @@ class Delivery:
                 reason=str(error)[:_MOST_REASON_LENGTH],
                 original=original and original[:_MOST_ORIGINAL_BYTES],
                 truncated=len(original or b"") > _MOST_ORIGINAL_BYTES,
+                fallback_id=fallback_id,
+                timestamp=source.timestamp,
                 id=str(episode.id) if episode and episode.id is not None else None,
                 tenant=name_or_default(episode.tenant) if episode else None,
                 agent_id=name_or_default(episode.agent_id) if episode else None,
