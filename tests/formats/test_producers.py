@@ -5,6 +5,7 @@ import random
 import subprocess
 import sys
 
+import httpx
 import pytest
 from aiokafka import AIOKafkaProducer
 
@@ -36,9 +37,11 @@ def api_port(running):
     return port
 
 
-@pytest.mark.parametrize("heading", [name for name in RECIPES if ":8000/" not in RECIPES[name][1]])
-def test_a_recipe_gets_its_failure_back_as_a_deep_tick(running, heading, request):
+@pytest.mark.parametrize("heading", RECIPES)
+def test_a_recipe_gets_its_failure_back_as_a_deep_tick(running, heading, request, program):
     language, code = RECIPES[heading]
+    if heading == "kcat":
+        program("kcat")
     if ":8000/" in code:
         code = code.replace(":8000/", f":{request.getfixturevalue('api_port')}/")
     agent = heading.replace(" ", "-")
@@ -48,7 +51,7 @@ def test_a_recipe_gets_its_failure_back_as_a_deep_tick(running, heading, request
     assert "deploy" in tick["content"]
 
 
-async def test_every_client_and_codec_gives_the_scores_of_the_offline_engine(running):
+async def test_every_client_and_codec_gives_the_scores_of_the_offline_engine(running, program):
     codecs = ["gzip", "snappy", "lz4", "zstd"]
     tenants = ["aiokafka", "kcat", "prefixed", *codecs]
     history = [each for tenant in tenants for each in make_episodes(210, tenant=tenant, prefix="old")]
@@ -65,7 +68,9 @@ async def test_every_client_and_codec_gives_the_scores_of_the_offline_engine(run
         running.send(fresh[codec], partitioner="consistent_random", **{"compression.type": codec})
     running.send([b"\0\0\0\0\x2a" + line for line in lines["prefixed"]], partition=1)
     subprocess.run(
-        ["kcat", "-P", "-b", kafka, "-t", topic, "-p", "0"], input=b"\n".join(lines["kcat"]), check=True
+        [program("kcat"), "-P", "-b", kafka, "-t", topic, "-p", "0"],
+        input=b"\n".join(lines["kcat"]),
+        check=True,
     )
 
     expected = scores(read_lines(offline.stdout))
@@ -115,7 +120,7 @@ def test_send_does_not_hold_back_what_a_slow_pipe_gave(running):
     assert sender.returncode == 0
 
 
-def test_backfill_trains_first_goes_by_time_and_reflects_on_nothing(running):
+def test_backfill_trains_first_goes_by_time_and_reflects_on_nothing(running, api_port):
     old = make_episodes(400, tenant="old", step=600)
     write_lines(running.folder / "history.jsonl", random.Random(0).sample(old, len(old)))
     result = run_recipe(recipes("files.md")["Backfill"], running.folder, running.settings)
@@ -130,6 +135,8 @@ def test_backfill_trains_first_goes_by_time_and_reflects_on_nothing(running):
     ticks = outputs(running, running.topics.ticks, 400, tenant="old")
     assert {tick["reflection_depth"] for tick in ticks} == {"none"}
     assert {tick["capped"] for tick in ticks if tick["success"] is False} == {"backfill"}
+    day = f"http://127.0.0.1:{api_port}/memory/surprises?tenant=old&date=2026-01-02"
+    eventually(lambda: httpx.get(day, trust_env=False).json().get("total_episodes") == 144)
 
     more = write_lines(running.folder / "more.jsonl", make_episodes(500, tenant="old", prefix="more"))
     running.run("send", "--backfill", more)
