@@ -2,18 +2,24 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from math import acos, pi
 from typing import NamedTuple
 
 import numpy as np
 
+from stream.baseline.familiar import NEIGHBOURS
 from stream.baseline.model import Baseline
 from stream.scoring.arrays import QUANTUM, Floats, Ints
 from stream.scoring.fingerprints import FINGERPRINT_BITS
 from stream.scoring.observations import Observations
-from stream.scoring.words import FILLER, words_of
+from stream.scoring.words import FILLER, idle_heartbeats, words_of
 
 # Two episodes are repeats when their angle is under this share of the tenant's usual angle.
 _REPEAT_ANGLE = 0.2
+# Or under this share of the angle to history, so that one new error with ever new numbers fades too.
+_VARIATION_ANGLE = 0.45
+_LEAST_ANGLE = 0.13
+_EXEMPLARS_PER_NEIGHBOUR = 50
 _LEAST_SPREAD = 0.1
 _FEW_ROWS = 4
 
@@ -32,6 +38,7 @@ class Scene:
         self.word_counts = np.array(list(map(len, self.words)))
         self.term_counts = np.array(list(map(len, self.terms)))
         self.only_filler = (self.word_counts > 0) & (self.term_counts == 0)
+        self.only_filler[idle_heartbeats(self.distinct)] = True
 
     @cached_property
     def similarities(self) -> Floats:
@@ -42,10 +49,23 @@ class Scene:
         return (vectors[:, None] @ columns)[:, 0] if len(vectors) <= _FEW_ROWS else vectors @ columns
 
     @cached_property
+    def distances(self) -> Floats:
+        """The mean cosine distance to the nearest exemplars, where there is a vector."""
+        assert self.compared
+        count = min(NEIGHBOURS, 1 + len(self.compared.exemplars) // _EXEMPLARS_PER_NEIGHBOUR)
+        closest = np.partition(self.similarities, -count, axis=1)[:, -count:]
+        distances: Floats = np.maximum(1 - closest.sum(axis=1, dtype=float) / (count * QUANTUM**2), 0)
+        return distances * self.seen.has_vector
+
+    @cached_property
     def repeats(self) -> Ints:
         """How many of its agent's last 64 episodes each one all but repeats."""
-        radius = int(_REPEAT_ANGLE * FINGERPRINT_BITS * np.arccos(1 - self.spread) / np.pi)
-        counts: Ints = (self.seen.fingerprint_distances <= max(radius, 5)).sum(axis=1)
+        angle: float | Floats = max(_REPEAT_ANGLE * acos(1 - self.spread), _LEAST_ANGLE)
+        if self.compared:
+            angle = np.maximum(angle, _VARIATION_ANGLE * np.arccos(1 - np.minimum(self.distances, 1)))[
+                :, None
+            ]
+        counts: Ints = (self.seen.fingerprint_distances <= angle * FINGERPRINT_BITS / pi).sum(axis=1)
         return counts
 
     def along(self, direction: Floats, vectors: Floats | None = None) -> Floats:

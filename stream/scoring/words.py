@@ -43,6 +43,8 @@ FILLER = frozenset(
     hi hello hey bye goodbye heartbeat idle ping pong alive nothing
     """.split()
 )
+_QUIET = frozenset(b"idle nothing ok normal nominal alive healthy quiet".split())
+_HEARTBEAT_WORDS = 16
 
 
 def words_of(text: str) -> list[bytes]:
@@ -60,6 +62,15 @@ def words_of(text: str) -> list[bytes]:
     if "E" in text:
         text = text.replace("Error", " Error").replace("Exception", " Exception")
     return text.encode(errors="replace").translate(_PLAIN, b"'").split()
+
+
+def idle_heartbeats(texts: Iterable[set[bytes]]) -> list[int]:
+    """The rows that are a short heartbeat saying that all is quiet."""
+    return [
+        row
+        for row, words in enumerate(texts)
+        if b"heartbeat" in words and len(words) <= _HEARTBEAT_WORDS and not _QUIET.isdisjoint(words)
+    ]
 
 
 def asks_question(text: str | None) -> bool:

@@ -44,16 +44,29 @@ def test_one_text_under_668_ids_fades(trained):
 
 
 @pytest.mark.parametrize("trained", [False, True])
-@pytest.mark.parametrize("text", ["HEARTBEAT_OK", "heartbeat: idle", "Heartbeat: nothing to do."])
+@pytest.mark.parametrize(
+    "text", ["HEARTBEAT_OK", "heartbeat: idle", "Heartbeat {}: no new messages, all systems normal"]
+)
 def test_48_idle_heartbeats_ask_for_no_reflection(text, trained):
     world = World(step=1800)
     history = said(world, CALM) if trained else None
-    assert {tick.reflection_depth for tick in results(said(world, [text] * 48), history).ticks} == {"none"}
+    ticks = results(said(world, map(text.format, range(48))), history).ticks
+    assert {tick.reflection_depth for tick in ticks} == {"none"}
 
 
-def test_heartbeats_that_count_ask_for_no_reflection():
-    texts = [f"Heartbeat {number}: no new messages, all systems normal" for number in range(48)]
-    assert {tick.reflection_depth for tick in results(said(World(step=1800), texts)).ticks} == {"none"}
+def test_a_heartbeat_that_reports_trouble_is_heard():
+    world = World()
+    texts = ["heartbeat: idle"] * 20 + ["heartbeat: idle, but the disk has failed with a fatal error"]
+    assert results(said(world, texts), said(world, CALM)).scored[-1].key_moment
+
+
+def test_one_error_with_ever_new_numbers_fades():
+    world = World()
+    numbers = world.random.integers(10, 9999, size=(100, 2))
+    storm = [f"Error: connection to host db-{host} timed out after {wait} ms" for host, wait in numbers]
+    flags = [each.key_moment for each in results(said(world, storm), said(world, CALM)).scored]
+    assert flags[0]
+    assert sum(flags) <= 12
 
 
 def test_five_episodes_a_day_get_useful_provisional_scores_from_the_first_days():

@@ -2,14 +2,12 @@
 
 import numpy as np
 
-from stream.baseline.familiar import NEIGHBOURS
-from stream.scoring.arrays import QUANTUM, Floats
+from stream.scoring.arrays import Floats
 from stream.scoring.fingerprints import FINGERPRINT_BITS, NO_FINGERPRINT
 from stream.scoring.scene import Scene, Signal
 
 _RARE_DISTANCE = 0.75
 _LEAST_SEEN = 3
-_EXEMPLARS_PER_NEIGHBOUR = 50
 _DISTANCE_OF_BITS = 1 - np.cos(np.pi * np.minimum(np.arange(256) / FINGERPRINT_BITS, 0.5))
 
 
@@ -17,11 +15,8 @@ def measure(scene: Scene) -> Floats:
     bits = scene.seen.fingerprint_distances
     recent = _DISTANCE_OF_BITS[bits.min(axis=1)]
     if scene.compared:
-        count = min(NEIGHBOURS, 1 + len(scene.compared.exemplars) // _EXEMPLARS_PER_NEIGHBOUR)
-        closest = np.partition(scene.similarities, -count, axis=1)[:, -count:]
-        distance = np.maximum(1 - closest.sum(axis=1, dtype=float) / (count * QUANTUM**2), 0)
-        # Fingerprints are rough, so one counts only where it is clearly nearer than the exemplars.
-        distance = np.minimum(distance, 3 * recent)
+        # Fingerprints are rough: one counts only where it is clearly nearer, and at most halves the distance.
+        distance = np.maximum(np.minimum(scene.distances, 3 * recent), scene.distances / 2)
     else:
         distance = np.where(bits[:, -_LEAST_SEEN] == NO_FINGERPRINT, np.nan, recent)
     return np.where(scene.seen.has_vector, 3 * (distance / scene.spread / _RARE_DISTANCE) ** 2, np.nan)
