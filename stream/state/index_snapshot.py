@@ -19,13 +19,18 @@ class IndexSnapshot(NamedTuple):
     complete_to: int
 
 
-async def read_index(settings: Settings, redis: Redis, lane: int) -> IndexSnapshot:
+async def read_index(settings: Settings, redis: Redis, lane: int, log_id: str) -> IndexSnapshot:
+    """An index of other topics than those of `log_id` counts as empty."""
     keys, script = LaneKeys(settings, lane), redis.register_script(_WITH_CURSOR)
     offsets: list[int] = []
 
     async def read(command: str, key: str) -> list[Any]:
         raw, values = await script([keys.cursor, key], [command])
-        offsets.append(max(cursor.offset, 0) if (cursor := decode_cursor(raw)) else 0)
+        cursor = decode_cursor(raw)
+        if cursor is None or cursor.log_id != log_id:
+            offsets.append(0)
+            return []
+        offsets.append(max(cursor.offset, 0))
         return [value.decode() for value in values]
 
     days = {}

@@ -1,3 +1,5 @@
+import re
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from typing import TYPE_CHECKING, Annotated
 
@@ -49,12 +51,14 @@ def consolidate(
 def parse_day(given: str, today: date) -> date:
     named = {"today": today, "yesterday": today - timedelta(days=1)}
     text = given.strip().lower()
-    try:
-        return named.get(text) or date.fromisoformat(text)
-    except ValueError:
-        raise SurpriseError(
-            f"--date: {given!r:.60} is not a day; give today, yesterday or YYYY-MM-DD, such as {today}"
-        ) from None
+    if text in named:
+        return named[text]
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
+        with suppress(ValueError):
+            return date.fromisoformat(text)
+    raise SurpriseError(
+        f"--date: {given!r:.60} is not a day; give today, yesterday or YYYY-MM-DD, such as {today}"
+    )
 
 
 def _print_report(day: date, report: "Report", novelty: str) -> None:

@@ -81,7 +81,8 @@ class Lane:
             await lease.release()
 
     async def _index(self) -> IndexSnapshot:
-        return await read_index(self._deployment.settings, self._deployment.redis, self.number)
+        deployment = self._deployment
+        return await read_index(deployment.settings, deployment.redis, self.number, deployment.layout.log_id)
 
     async def _days(self, history: Span) -> Days:
         """The index, completed from history itself: while Redis is rebuilt, it lacks most of that."""

@@ -14,6 +14,7 @@ from stream.services.consolidator.lane import BusyError, Lane
 from stream.services.consolidator.planning import last_ended_day
 from stream.services.consolidator.run import ErasedMeanwhileError, Outcome
 from stream.services.deployment import Deployment
+from stream.services.outages import OUTAGES
 from stream.services.runtime import Service, StoppingError, alongside
 
 _PART = "consolidation"
@@ -30,8 +31,17 @@ class Consolidator:
         self._lanes = [Lane(deployment, number, self._beat) for number in deployment.lanes]
         self._due = dict.fromkeys(deployment.lanes, 0)
         self._rests_until = dict.fromkeys(deployment.lanes, 0.0)
+        self._interrupted = False
 
     async def step(self) -> None:
+        try:
+            await self._see_to_lanes()
+        except OUTAGES:
+            self._interrupted = True
+            raise
+        self._interrupted = False
+
+    async def _see_to_lanes(self) -> None:
         last = last_ended_day(time.time(), self._service.settings.consolidation_delay_minutes)
         for lane in self._lanes:
             self._set_due(lane, len(await lane.due(last)))
@@ -46,6 +56,7 @@ class Consolidator:
     async def _catch_up(self, lane: Lane, last: date) -> None:
         began, outcome = time.monotonic(), Outcome()
         redone, left = await lane.catch_up(last, outcome)
+        self._interrupted = False
         self._set_due(lane, left)
         if not left:
             rest = outcome.episodes_read / _EPISODES_A_SECOND_OF_REST
@@ -58,7 +69,9 @@ class Consolidator:
         metrics.DUE.set(sum(self._due.values()))
 
     def _beat(self) -> None:
-        self._service.health.beat(_PART)
+        # After a failure, to be able to read is no sign of being able to publish.
+        if not self._interrupted:
+            self._service.health.beat(_PART)
         if self._service.stopping.is_set():
             raise StoppingError
 

@@ -1,7 +1,7 @@
 """A run's records, worked out agent by agent and packed into transactions."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
@@ -9,47 +9,45 @@ import msgspec
 
 from stream.consolidation.revisions import Change, DayKey
 from stream.kafka.receipts import MOST_IN_RECEIPT, receipt_record
-from stream.kafka.writing import NO_HEADERS, Outgoing
+from stream.kafka.writing import Outgoing
 
 # Far less than a transaction can write before it times out.
 _MOST_BYTES = 4_000_000
 # Days without a change fill no parcel, and a stop must not wait for them all.
-_MOST_DAYS = 1_000
+_MOST_SECONDS = 1
 
 _encode = msgspec.json.Encoder().encode
 
 
 class Piece(NamedTuple):
-    """Some changes to one agent's day, with their receipt."""
+    """Some changes to one agent's day, with their records' values and their receipt."""
 
     key: DayKey
     changes: list[Change]
-    records: list[Outgoing]
+    values: list[bytes]
     receipt: Outgoing
 
 
-@dataclass
-class _Parcel:
-    pieces: list[Piece] = field(default_factory=list)
-    size: int = 0
-
-
-def parcels_of(
+def pieces_of(
     keys: Iterable[DayKey], changes_of: Callable[[DayKey], Iterator[Change]], output_from: int
-) -> Iterator[list[Piece]]:
-    """A parcel may be empty."""
-    parcel = _Parcel()
-    for count, key in enumerate(keys, 1):
-        changes, agent = changes_of(key), key.agent_id.encode()
+) -> Iterator[Piece | None]:
+    """None marks the end of each agent's day."""
+    for key in keys:
+        changes = changes_of(key)
         while some := list(islice(changes, MOST_IN_RECEIPT)):
             values = [_encode(change.record) for change in some]
-            records: list[Outgoing] = [(agent, value, NO_HEADERS) for value in values]
-            parcel.pieces.append(Piece(key, some, records, receipt_record(key, some, output_from)))
-            parcel.size += sum(map(len, values))
-            if parcel.size >= _MOST_BYTES:
-                yield parcel.pieces
-                parcel = _Parcel()
-        if count % _MOST_DAYS == 0:
-            yield parcel.pieces
-            parcel = _Parcel()
-    yield parcel.pieces
+            yield Piece(key, some, values, receipt_record(key, some, output_from))
+        yield None
+
+
+def next_parcel(pieces: Iterator[Piece | None]) -> tuple[list[Piece], bool]:
+    """One transaction's worth, which may be nothing, and whether more may follow."""
+    parcel: list[Piece] = []
+    size, deadline = 0, time.monotonic() + _MOST_SECONDS
+    for piece in pieces:
+        if piece:
+            parcel.append(piece)
+            size += sum(map(len, piece.values))
+        if size >= _MOST_BYTES or time.monotonic() > deadline:
+            return parcel, True
+    return parcel, False

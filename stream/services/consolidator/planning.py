@@ -46,6 +46,7 @@ class Plan:
     rewritten: set[TenantDay]  # the days whose records may change
     read: set[TenantDay]
     spans: list[Span]
+    expired: list[TenantDay]  # in the ledger, and no longer in history
 
 
 def plan_run(news_from: dict[TenantDay, int], days: Days, ledger: Ledger, history: Span) -> Plan:
@@ -56,7 +57,10 @@ def plan_run(news_from: dict[TenantDay, int], days: Days, ledger: Ledger, histor
     rewritten = (news_from.keys() | before | after) & days.keys()
     read = {(tenant, near) for tenant, day in rewritten for near in with_neighbours(day)} & days.keys()
     held = [Span(max(days[day].start, history.start), min(days[day].end, history.end)) for day in read]
-    return Plan(news_from, counted, rewritten, read, _cut(_merged(held), news_from.values()))
+    expired = [
+        day for day, entry in ledger.entries.items() if day not in days and entry.read_to <= history.start
+    ]
+    return Plan(news_from, counted, rewritten, read, _cut(_merged(held), news_from.values()), expired)
 
 
 def _merged(spans: Iterable[Span]) -> list[Span]:

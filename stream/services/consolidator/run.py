@@ -20,9 +20,9 @@ from stream.consolidation.revisions import Change, DayKey, Kind, changes_of
 from stream.kafka.ledger import Ledger, LedgerEntry, TenantDay, ledger_record
 from stream.kafka.log import Span
 from stream.kafka.receipts import Receipts
-from stream.kafka.writing import Outgoing, Transactions
+from stream.kafka.writing import NO_HEADERS, Outgoing, Transactions
 from stream.services.consolidator import metrics
-from stream.services.consolidator.parcels import Piece, parcels_of
+from stream.services.consolidator.parcels import Piece, next_parcel, pieces_of
 from stream.services.consolidator.planning import Plan
 from stream.services.consolidator.spool import MomentSpool, open_spool
 from stream.services.deployment import Deployment
@@ -83,21 +83,18 @@ class Run:
                 return self._changes(key, spool, receipts, held[self._output], first_revision)
 
             await self._write_ledger(entries)
-            parcels = parcels_of(sorted(keys), changes, held[self._output].end)
-            while (pieces := await asyncio.to_thread(next, parcels, None)) is not None:
-                await self._publish(pieces)
+            pieces, more = pieces_of(sorted(keys), changes, held[self._output].end), True
+            while more:
+                parcel, more = await asyncio.to_thread(next_parcel, pieces)
+                await self._publish(parcel)
         done = {day: replace(entries[day], done_to=self._turn.history.end) for day in self._plan.news_from}
-        await self._write_ledger({**dict.fromkeys(self._expired()), **done})
+        await self._write_ledger({**dict.fromkeys(self._plan.expired), **done})
         return {(key.tenant, key.date) for key in self._news}
 
     def _opened(self, day: TenantDay, receipts: Span) -> LedgerEntry:
         entry = self._turn.ledger.entries.get(day) or LedgerEntry(receipts_from=receipts.end)
         counted, end = day in self._plan.counted, self._turn.history.end
         return replace(entry, runs=entry.runs + 1, counted=counted, read_to=end)
-
-    def _expired(self) -> list[TenantDay]:
-        entries, start = self._turn.ledger.entries, self._turn.history.start
-        return [day for day in entries.keys() - self._plan.rewritten if entries[day].read_to <= start]
 
     async def _read_history(self, spool: MomentSpool) -> None:
         plan, turn = self._plan, self._turn
@@ -145,7 +142,9 @@ class Run:
             for covered in ((tenant, agent_id), (tenant, None)):
                 if self._catalog.erasures.get(covered) != self._erasures.get(covered):
                     raise ErasedMeanwhileError
-        records = [record for piece in pieces for record in piece.records]
+        records = [
+            (piece.key.agent_id.encode(), value, NO_HEADERS) for piece in pieces for value in piece.values
+        ]
         await self._commit({self._output: records, self._receipts: [piece.receipt for piece in pieces]})
         changes = [change for piece in pieces for change in piece.changes]
         self._outcome.published.update(change.kind for change in changes)

@@ -1,0 +1,39 @@
+"""Writing history and its index as a worker does, with scores of the caller's choosing."""
+
+from collections import defaultdict
+
+import msgspec
+from aiokafka import TopicPartition
+
+from stream.kafka.partitioning import home_partition
+from stream.kafka.writing import NO_HEADERS, open_transactions
+from stream.state.lane_store import LaneStore
+
+
+async def append_history(deployment, batches, *, indexed=True):
+    """`batches` are lists of AcceptedEpisode. Agents' state is left empty, so run no worker on it."""
+    async with open_transactions(deployment.settings, deployment.name("test")) as writer:
+        for batch in batches:
+            lanes = defaultdict(list)
+            for episode in batch:
+                lane = home_partition(episode.agent_id, deployment.layout.lanes)
+                lanes[TopicPartition(deployment.topics.history, lane)].append(episode)
+            spans = await writer.write({each: list(map(_record, own)) for each, own in lanes.items()})
+            await writer.commit()
+            for partition, span in spans.items() if indexed else ():
+                await index_history(deployment, partition.partition, span, lanes[partition])
+            last = spans
+    # A commit is answered a moment before readers can see it.
+    for partition, span in last.items():
+        while (await deployment.log.span(partition)).end < span.end:
+            pass
+
+
+async def index_history(deployment, lane, span, episodes):
+    store = LaneStore(deployment.settings, deployment.redis, lane)
+    await store.open(deployment.layout.log_id)
+    await store.write(span, episodes, defaultdict(lambda: (b"", b"")))
+
+
+def _record(episode):
+    return episode.agent_id.encode(), msgspec.json.encode(episode), NO_HEADERS
