@@ -1,0 +1,36 @@
+"""A worker under a deep backlog, and then the trainer on the history that it wrote."""
+
+import time
+
+from benchmarks.speed.latency import delays
+from benchmarks.speed.rig import resident_megabytes
+from benchmarks.speed.throughput import STANDARD, baselines_for
+from tests.support.system import eventually, metric
+
+
+def memory(rig, count):
+    figures = {}
+    with rig.system() as system:
+        system.publish(baselines_for(STANDARD))
+        STANDARD.publish(system.settings, count)
+        worker = system.start("worker", wait=False)
+        for reached in (count // 10, count):
+            rig.mark_at(system, worker, reached)
+            figures[f"worker's peak MB by {reached:,} episodes"] = resident_megabytes(worker, "VmHWM")
+            stored = sum(rig.redis.memory_usage(key) for key in rig.redis.scan_iter(count=10_000))
+            figures[f"Redis bytes an agent at {reached:,} episodes"] = stored / STANDARD.agents
+        eventually(lambda: metric(worker, "surprise_episodes_total") == count)
+
+        delays(system, 20_000, 0.001, seed=1)
+        alone = delays(system, 1_000, 0.01, seed=2)
+        trainer, began = system.start("trainer", wait=False), time.monotonic()
+        trainer.wait_for_log('"event": "started"', 60)
+        beside = delays(system, 1_000, 0.01, seed=3)
+        overlapped = not metric(trainer, "surprise_trainings_total")
+        eventually(lambda: metric(trainer, "surprise_trainings_total"), 900)
+        figures[f"trainer's peak MB on {count:,} episodes"] = resident_megabytes(trainer, "VmHWM")
+        figures["trainer's seconds"] = time.monotonic() - began
+    if overlapped:
+        figures["p99 ms at 100 episodes/s"] = sorted(alone)[990]
+        figures["p99 ms at 100 episodes/s, while training"] = sorted(beside)[990]
+    return figures

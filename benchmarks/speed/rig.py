@@ -1,0 +1,111 @@
+"""Fresh topics for each run, and measurements taken from outside the process."""
+
+import time
+import uuid
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import confluent_kafka
+import psutil
+import redis
+from confluent_kafka.admin import AdminClient, OffsetSpec
+
+from stream.settings import Settings
+from tests.support.system import System
+
+
+class Rate(NamedTuple):
+    per_second: float
+    cpu_microseconds: float  # of the contender's process, all threads
+    kafka_microseconds: float
+    redis_microseconds: float
+
+
+class Mark(NamedTuple):
+    time: float
+    ends: list[int]
+    cpu_seconds: list[float]
+
+
+class Rig:
+    def __init__(self, kafka, redis_server, folder):
+        self.kafka, self.redis_server, self.folder = kafka, redis_server, folder
+        self.admin = AdminClient({"bootstrap.servers": kafka.address})
+        self.redis = redis.Redis.from_url(redis_server.url)
+
+    @contextmanager
+    def system(self):
+        """With the default settings."""
+        name = f"b{uuid.uuid4().hex[:8]}"
+        settings = Settings(
+            kafka=self.kafka.address, redis=self.redis_server.url, topic=name, otlp_topic=f"{name}.otlp"
+        )
+        (folder := self.folder / name).mkdir()
+        with System(settings, folder, show_logs=False) as system:
+            system.create_topics()
+            yield system
+        for deleted in self.admin.delete_topics(
+            [each for each in self.admin.list_topics().topics if name in each]
+        ).values():
+            deleted.result()
+        self.redis.flushall()
+
+    def mark_at(self, system, process, outputs):
+        """Wait until the scored topic has grown to this many offsets."""
+        partitions = [
+            confluent_kafka.TopicPartition(system.topics.scored, each)
+            for each in range(system.settings.partitions)
+        ]
+        while True:
+            assert process.is_running, process.failure("exited")
+            found = self.admin.list_offsets(dict.fromkeys(partitions, OffsetSpec.latest()))
+            ends = [found[each].result().offset for each in partitions]
+            if sum(ends) >= outputs:
+                watched = process, self.kafka.process, self.redis_server.process
+                return Mark(
+                    time.monotonic(),
+                    ends,
+                    [sum(psutil.Process(each.pid).cpu_times()[:2]) for each in watched],
+                )
+            time.sleep(0.05)
+
+    def rate(self, system, process, count):
+        """Over the backlog after its first fifth, which warms up. Every output is then counted."""
+        first, last = self.mark_at(system, process, count // 5), self.mark_at(system, process, count)
+        between = sum(
+            first.ends[each.partition()] <= each.offset() < last.ends[each.partition()]
+            for each in committed(system, system.topics.scored, count)
+        )
+        costs = [
+            (after - before) / between * 1e6
+            for before, after in zip(first.cpu_seconds, last.cpu_seconds, strict=True)
+        ]
+        return Rate(between / (last.time - first.time), *costs)
+
+
+@contextmanager
+def consumer_of(system, topic, start=confluent_kafka.OFFSET_BEGINNING):
+    config = {"bootstrap.servers": system.settings.kafka, "group.id": "bench", "enable.auto.commit": False}
+    with closing(
+        confluent_kafka.Consumer(config | {"isolation.level": "read_committed", "fetch.queue.backoff.ms": 10})
+    ) as consumer:
+        consumer.assign(
+            [confluent_kafka.TopicPartition(topic, each, start) for each in range(system.settings.partitions)]
+        )
+        yield consumer
+
+
+def committed(system, topic, count):
+    with consumer_of(system, topic) as consumer:
+        while count:
+            batch = consumer.consume(min(count, 10_000), 30)
+            assert batch, f"{count} outputs are missing from {topic}"
+            count -= len(batch)
+            yield from batch
+
+
+def resident_megabytes(process, field="VmRSS"):
+    """VmHWM is the peak."""
+    with Path(f"/proc/{process.pid}/status").open() as status:
+        return next(int(line.split()[1]) for line in status if line.startswith(field)) * 1024 / 1e6
