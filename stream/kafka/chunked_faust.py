@@ -47,6 +47,9 @@ class ChunkReader(Protocol):
 
     def out_of_range(self, partitions: Iterable[TopicPartition]) -> None: ...
 
+    def polled(self) -> None:
+        """Called only while the consumer is a working member of its group."""
+
     def group_failed(self, error: Exception) -> None:
         """The consumer joins again by itself."""
 
@@ -72,14 +75,14 @@ class _Thread(driver.AIOKafkaConsumerThread):
             metadata_max_age_ms=10_000,
         )
 
-    async def chunks(self, wanted: Mapping[TopicPartition, int]) -> list[Chunk]:
-        """Runs on the consumer's thread."""
+    async def chunks(self, wanted: Mapping[TopicPartition, int]) -> list[Chunk] | None:
+        """None while it is not a member of the group. Runs on the consumer's thread."""
         consumer = self._ensure_consumer()
         consumer._coordinator.check_errors()
-        assignment = consumer._subscription.subscription.assignment
+        subscription = consumer._subscription.subscription
+        assignment = subscription and subscription.assignment
         if assignment is None or consumer._subscription.reassignment_in_progress:
-            await asyncio.sleep(_POLL_SECONDS)
-            return []
+            return None
         states = {each: assignment.state_value(each) for each in wanted if each in assignment.tps}
         for partition, state in states.items():
             if not state.has_valid_position or state.position != wanted[partition]:
@@ -112,12 +115,9 @@ class _Consumer(driver.Consumer):
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Any]]:
         await self.app.handed_over()
         wanted = await self.app.reader.wanted()
-        chunks: list[Chunk] = []
+        chunks: list[Chunk] | None = None
         try:
-            if self.flow_active:
-                chunks = await self._thread.call_thread(self._thread.chunks, wanted)
-            else:
-                await self._thread.call_thread(self._thread.chunks, {})
+            chunks = await self._thread.call_thread(self._thread.chunks, wanted if self.flow_active else {})
         except OffsetOutOfRangeError as error:
             self.app.reader.out_of_range(error.args[0])
         except NoOffsetForPartitionError:
@@ -125,7 +125,9 @@ class _Consumer(driver.Consumer):
         except KafkaError as error:
             self.app.reader.group_failed(error)
             await asyncio.sleep(1)
-        for chunk in chunks:
+        if chunks is not None:
+            self.app.reader.polled()
+        for chunk in chunks or ():
             if self.flow_active:
                 self.app.in_transit += 1
                 yield TP(*chunk.partition), self._as_message(chunk)
@@ -234,6 +236,10 @@ class ChunkedApp(faust.App):
             with suppress(TimeoutError):
                 async with asyncio.timeout(5):
                     await self.stop()
+
+    async def on_started(self) -> None:
+        # Faust would wait for the first assignment, and so never see the error that prevents it.
+        await self._fetcher.maybe_start()
 
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker_consumer, self)

@@ -23,7 +23,7 @@ OVERRIDES = {
         "commit",
         "verify_all_partitions_active",
     ],
-    chunked_faust.ChunkedApp: ["_new_transport", "_create_directories"],
+    chunked_faust.ChunkedApp: ["on_started", "_new_transport", "_create_directories"],
     chunked_faust.ChunkedApp.BootStrategy: ["kafka_consumer"],
 }
 

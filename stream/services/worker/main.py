@@ -61,8 +61,6 @@ class Lanes:
 
     async def wanted(self) -> dict[TopicPartition, int]:
         loop = asyncio.get_running_loop()
-        if self._joined:
-            self._health.beat(_GROUP)
         await asyncio.sleep(self._next_poll - loop.time())
         if not self._with_room():
             self._room.clear()
@@ -79,6 +77,10 @@ class Lanes:
         for partition in partitions:
             if lane := self._owned.get(partition.partition % self._count):
                 lane.reopen()
+
+    def polled(self) -> None:
+        if self._joined:
+            self._health.beat(_GROUP)
 
     def group_failed(self, error: Exception) -> None:
         logger.warning("the consumer group failed", why=describe_outage(error))

@@ -1,0 +1,106 @@
+import msgspec
+import redis
+
+from stream import Scorer, train
+from stream.baseline.codec import encode_baselines
+from stream.events.feedback import Feedback
+from stream.kafka.feedback import FeedbackLog, publish_feedback
+from tests.api.harness import Api
+from tests.support.comparing import assert_same
+from tests.support.episodes import START, make_episodes
+from tests.support.system import eventually, metric
+
+DAY = "2026-01-01"
+
+
+def life(count, agent, **fields):
+    episodes = make_episodes(count, seed=len(agent), agent_id=agent, step=10, **fields)
+    return [each | {"content": f"{agent} says: {each['content']}"} for each in episodes]
+
+
+def all_of_redis(system):
+    client = redis.Redis.from_url(system.settings.redis.get_secret_value())
+    return {key: client.dump(key) for key in client.scan_iter(f"{system.settings.deployment_name}:*")}
+
+
+def lane_keys_naming(system, name):
+    return [key for key in all_of_redis(system) if b":lane:" in key and name.encode() in key]
+
+
+async def stored_baselines(deployment):
+    stored = [each for versions in deployment.catalog.baselines.values() for each in versions.values()]
+    return encode_baselines([await deployment.baselines.load(each) for each in stored])
+
+
+async def labels(deployment):
+    feedback = FeedbackLog(deployment.settings, deployment.log)
+    await feedback.catch_up()
+    return feedback.labels("default")
+
+
+def test_an_erased_agent_stays_gone_and_its_neighbour_is_untouched(system):
+    alice, bob = life(300, "alice"), life(120, "bob")
+    system.publish(train(alice + bob))
+    worker, api = system.start("worker", wait=False), Api(system.start("api"))
+    system.send(alice + bob[:100])
+    verdicts = [
+        Feedback(tenant="default", agent_id=each, id="e1", surprising=True) for each in ("alice", "bob")
+    ]
+    system.operate(lambda deployment: publish_feedback(deployment.settings, verdicts))
+    eventually(lambda: api.day(date=DAY)["total_episodes"] == 400)
+    bobs_day, before = api.day(date=DAY, agent_id="bob", min_surprise=0), all_of_redis(system)
+    assert b"alice" in system.operate(stored_baselines)
+
+    said = system.run("erase", "--agent-id", "alice").stdout
+    assert system.topics.history in said
+    assert "74 days" in said
+    assert not lane_keys_naming(system, "alice")
+    assert b"alice" not in system.operate(stored_baselines)
+    assert system.operate(labels) == {("bob", "e1"): True}
+    assert "alice" not in str(api.day(date=DAY, min_surprise=0, limit=100))
+    assert api.day(date=DAY, agent_id="bob", min_surprise=0) == bobs_day
+
+    # Redis comes back from a backup, and then the input is replayed.
+    client = redis.Redis.from_url(system.settings.redis.get_secret_value())
+    with client.pipeline() as restore:
+        for key, value in before.items():
+            restore.restore(key, 0, value, replace=True)
+        restore.execute()
+    eventually(lambda: not lane_keys_naming(system, "alice"))
+    system.run("reprocess", "--since", "start")
+    eventually(lambda: metric(worker, "surprise_passed_over_total", reason="erased") == 300)
+
+    system.run("rebuild")
+    system.send(bob[100:])
+    scored = system.read(system.topics.scored, 420)
+    assert not lane_keys_naming(system, "alice")
+    eventually(lambda: api.day(date=DAY)["total_episodes"] == 120)
+    cleaned = system.operate(lambda deployment: deployment.baselines.active("default"))
+    expected = Scorer([cleaned]).score(bob).scored[100:]
+    assert_same(scored[400:], msgspec.json.decode(msgspec.json.encode(expected)))
+
+
+def test_an_erased_tenant_starts_afresh_and_wildcards_in_its_name_are_text(system):
+    history = life(60, "a", tenant="t*") + life(60, "a", tenant="t1")
+    system.publish(train(history))
+    system.send(history)
+    system.start("worker")
+    system.read(system.topics.scored, 120)
+
+    system.run("erase", "--tenant", "t*")
+    assert not lane_keys_naming(system, "t%2A")
+    assert len(lane_keys_naming(system, ":t1:")) == 3
+    system.send(
+        [
+            {"id": "e0", "tenant": each, "agent_id": "a", "created_at": START, "trace": {}}
+            for each in ("t1", "t*")
+        ]
+    )
+    (fresh,) = system.read(system.topics.scored, 121)[120:]
+    assert (fresh["tenant"], fresh["baseline_version"]) == ("t*", None)
+
+
+def test_erase_needs_a_name(system):
+    result = system.run("erase", "--tenant", "t", "--agent-id", "", check=False)
+    assert result.returncode == 1
+    assert "neither may be empty" in result.stderr
