@@ -1,12 +1,17 @@
+import asyncio
 import re
 
 import pytest
+from confluent_kafka.admin import AclBinding, AdminClient
 
+from stream.errors import SurpriseError
+from stream.local.stack import create_topics
 from stream.services.deployment import open_deployment
+from stream.services.doctor.main import examine
 from stream.services.outages import OUTAGES, describe_outage, explain_outage
 from tests.security.scoring import assert_scores
 from tests.security.servers import MARK, PASSWORD, SCRAM_PASSWORD
-from tests.support.system import changed, probe, run_cli
+from tests.support.system import changed, eventually, probe, run_cli
 
 
 @pytest.fixture(scope="module")
@@ -32,9 +37,37 @@ def ways_in(listeners, certificates):
     }
 
 
-@pytest.mark.parametrize("way", ["certificate", "plain", "scram-512", "scram-256"])
+@pytest.mark.parametrize("way", ["certificate", "scram-512", "scram-256"])
 def test_a_worker_scores_through_it(system, ways_in, way):
     assert_scores(system, **ways_in[way])
+
+
+def test_a_worker_scores_over_plain_with_only_the_documented_acls(system, ways_in):
+    limited = ways_in["plain"] | {"kafka_username": "limited"}
+    settings = changed(system.settings, **limited)
+    (refusal,) = asyncio.run(examine(settings))["topics"]
+    assert refusal.level == "fail"
+    assert "ACLs" in refusal.mend
+    with pytest.raises(SurpriseError, match=r"refused to create .* Authorization failed"):
+        create_topics(settings)
+
+    grants = [
+        ("TOPIC", settings.topic, ["READ", "WRITE", "CREATE", "ALTER", "DESCRIBE_CONFIGS"]),
+        ("GROUP", f"{settings.deployment_name}.", ["READ"]),
+        ("TRANSACTIONAL_ID", f"{settings.deployment_name}.", ["WRITE"]),
+    ]
+    admin = AdminClient({"bootstrap.servers": system.settings.kafka})
+    bindings = [
+        AclBinding(kind, prefix, "PREFIXED", "User:limited", "*", operation, "ALLOW")
+        for kind, prefix, operations in grants
+        for operation in operations
+    ]
+    for granted in admin.create_acls(bindings).values():
+        granted.result()
+    eventually(lambda: asyncio.run(examine(settings))["topics"][0].level == "warn")
+    create_topics(settings)
+    assert_scores(system, **limited)
+    assert {each.level for findings in asyncio.run(examine(settings)).values() for each in findings} == {"ok"}
 
 
 async def test_each_wrong_setting_is_named(settings, ways_in, listeners, certificates):
@@ -69,6 +102,7 @@ async def test_a_running_client_s_silence_is_explained(settings, ways_in, listen
     assert "refused the user name or password" in await explain_outage(TimeoutError(), revoked)
     astray = changed(settings, kafka=listeners["astray"])
     assert "advertised.listeners" in await explain_outage(TimeoutError(), astray)
+    assert "advertised.listeners" in (await examine(astray))["kafka"][0].mend
     assert await explain_outage(TimeoutError(), settings) == "Kafka: no answer in time"
 
 
@@ -76,10 +110,16 @@ def test_a_wrong_password_is_named_by_commands_the_log_and_readiness(system, way
     wrong = ways_in["plain"] | {"kafka_password": f"{MARK}-wrong", "log_level": "debug"}
     worker = system.start("worker", wait=False, **wrong)
     result = run_cli("baseline", "list", settings=changed(system.settings, **wrong))
-    assert result.returncode == 1
+    examined = run_cli("doctor", settings=changed(system.settings, **wrong))
+    assert result.returncode == examined.returncode == 1
     worker.wait_for_log("refused the user name or password", 60)
     readiness = probe(worker, "/readyz")
     assert readiness.status_code == 503
-    for text in (result.stderr, readiness.text, worker.log_path.read_text()):
+    for text in (
+        result.stderr,
+        examined.stdout + examined.stderr,
+        readiness.text,
+        worker.log_path.read_text(),
+    ):
         assert "refused the user name or password" in text
         assert MARK not in text

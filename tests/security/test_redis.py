@@ -6,12 +6,13 @@ import pytest
 from stream.local.ports import free_port
 from stream.local.redis import LocalRedis
 from stream.services.deployment import open_deployment
+from stream.services.doctor.main import examine
 from stream.services.outages import OUTAGES, describe_outage
 from stream.settings import Settings
 from stream.state.connection import open_redis
 from tests.security.scoring import assert_scores
 from tests.security.servers import MARK, PASSWORD, administer, secured_redis
-from tests.support.system import changed, probe
+from tests.support.system import ROOT, changed, probe
 
 
 @pytest.fixture
@@ -46,11 +47,22 @@ async def test_a_worker_scores_with_tls_and_a_password(system, single):
         assert (await deployment.index.totals())["default"].seen == 40
 
 
-async def test_a_worker_scores_on_a_cluster(system, clustered, cluster, certificates):
+async def test_a_worker_scores_on_a_cluster_with_only_the_documented_rule(
+    system, clustered, cluster, certificates
+):
+    rule = re.search(r"ACL SETUSER surprise on >PASSWORD (.*)", (ROOT / "docs/security.md").read_text())[1]
+    rule = rule.replace("surprise.episodes", system.settings.deployment_name).split()
+    for node in cluster:
+        with administer(node, certificates) as admin:
+            admin.execute_command("ACL SETUSER", "surprise", "on", f">{PASSWORD}", *rule)
+    clustered["redis"] = f"rediss://surprise@{cluster[0].address}"
     system.settings = changed(system.settings, partitions=4)
     await asyncio.to_thread(assert_scores, system, **clustered)
     async with open_deployment(changed(system.settings, **clustered)) as deployment:
         assert (await deployment.index.totals())["default"].seen == 40
+    report = await examine(changed(system.settings, **clustered))
+    assert [report[check][0].level for check in ("redis", "persistence", "eviction", "state")] == ["ok"] * 4
+    assert MARK not in str(report)
     for node in cluster:
         with administer(node, certificates) as admin:
             assert admin.keys(f"{system.settings.deployment_name}:*")

@@ -1,0 +1,178 @@
+import heapq
+import sys
+from collections import Counter
+from contextlib import aclosing
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+import typer
+
+from stream.cli.app import OPERATE, app, with_settings
+from stream.cli.operating import confirm, operate
+from stream.cli.terminal import complain, print_table, tell
+from stream.errors import RejectedError, SurpriseError
+from stream.settings import Settings
+
+if TYPE_CHECKING:
+    from stream.services.deployment import Deployment
+    from stream.services.rejected.records import Rejection, Selection
+
+group = typer.Typer(help="List rejected records, and send them again after a mend.", no_args_is_help=True)
+app.add_typer(group, name="rejected", rich_help_panel=OPERATE)
+
+Cause = Annotated[str | None, typer.Option(help="Only this cause, such as wrong_model.")]
+Tenant = Annotated[str | None, typer.Option(help="Only this tenant's.")]
+Agent = Annotated[str | None, typer.Option("--agent-id", "--agent", help="Only this agent's.")]
+Since = Annotated[str | None, typer.Option(metavar="TIME", help="Only those rejected from then on.")]
+
+_ROWS = 20
+
+
+@group.command("list")
+@with_settings
+def list_rejected(
+    settings: Settings,
+    cause: Cause = None,
+    tenant: Tenant = None,
+    agent_id: Agent = None,
+    since: Since = None,
+    everything: Annotated[bool, typer.Option("--all", help="Also those resent or dismissed.")] = False,
+    limit: Annotated[
+        int | None, typer.Option("--limit", "-n", min=1, help=f"Only the newest; a table has {_ROWS}.")
+    ] = None,
+) -> None:
+    """Show them: a table on a terminal, JSON Lines when piped."""
+    from stream.services.rejected.records import Rejection, Selection, read_rejections
+
+    selection, is_table = _selection(cause, tenant, agent_id, since), sys.stdout.isatty()
+    most = limit or (_ROWS if is_table else None)
+    causes: Counter[str] = Counter()
+    newest: list[tuple[int, tuple[int, ...], Rejection]] = []
+
+    async def read(deployment: "Deployment") -> None:
+        async with aclosing(read_rejections(deployment, selection, with_handled=everything)) as rejections:
+            async for each in rejections:
+                causes[each.rejected.cause] += 1
+                if most is None:
+                    _write_line(msgspec.json.encode(each.rejected))
+                else:
+                    keep = heapq.heappush if len(newest) < most else heapq.heappushpop
+                    keep(newest, (each.mark.timestamp, each.mark, each))
+
+    operate(settings, read)
+    if not is_table:
+        for *_, each in sorted(newest):
+            _write_line(msgspec.json.encode(each.rejected))
+    elif newest:
+        print_table(["when (UTC)", "whose", "source", "why"], [_row(each) for *_, each in sorted(newest)])
+    shown = f"; the newest {len(newest):,} are shown" if 0 < len(newest) < causes.total() else ""
+    nothing = "No rejected records" + ("." if selection == Selection() else " match these filters.")
+    tell(f"{causes.total():,} rejected ({_by_cause(causes)}){shown}." if causes else nothing)
+
+
+@group.command()
+@with_settings
+def export(
+    settings: Settings,
+    cause: Cause = None,
+    tenant: Tenant = None,
+    agent_id: Agent = None,
+    since: Since = None,
+) -> None:
+    """Print the originals as JSON Lines, to mend and `send`. Exits with 1 if one could not be printed."""
+    from stream.services.rejected.mending import as_line
+    from stream.services.rejected.records import read_rejections, whole_original
+
+    selection = _selection(cause, tenant, agent_id, since)
+    counts: Counter[str] = Counter()
+
+    async def write(deployment: "Deployment") -> None:
+        async with aclosing(read_rejections(deployment, selection)) as rejections:
+            async for each in rejections:
+                original = await whole_original(deployment, each)
+                if original and (line := as_line(each, original)):
+                    _write_line(line)
+                    counts["written"] += 1
+                elif original or each.rejected.truncated:
+                    why = "is not text" if original else "is truncated, and Kafka no longer holds its source"
+                    complain(f"{each.position} {why}; `rejected list` has what was kept, in base64")
+                    counts["failed"] += 1
+                else:
+                    counts["empty"] += 1
+
+    operate(settings, write)
+    empty = f" Left out {counts['empty']:,} with no value." if counts["empty"] else ""
+    tell(f"Exported {counts['written']:,}.{empty}")
+    raise typer.Exit(1 if counts["failed"] else 0)
+
+
+@group.command()
+@with_settings
+def resend(
+    settings: Settings,
+    cause: Cause = None,
+    tenant: Tenant = None,
+    agent_id: Agent = None,
+    since: Since = None,
+) -> None:
+    """Send them again unchanged, once each. Exits with 1 if any would be rejected again, and leaves those."""
+    from stream.services.rejected import resending
+
+    selection = _selection(cause, tenant, agent_id, since)
+    result = operate(settings, lambda system: resending.resend(system, selection))
+    tell(f"Resent {result.count:,}.")
+    if result.unfit:
+        complain(
+            f"{result.unfit.total():,} would be rejected again ({_by_cause(result.unfit)}); mend the cause, "
+            "or `rejected export` them, mend them and `send` them"
+        )
+    if result.lost:
+        complain(f"{result.lost:,} truncated, and Kafka no longer holds the source; ask the producer again")
+    raise typer.Exit(1 if result.unfit or result.lost else 0)
+
+
+@group.command()
+@with_settings
+def dismiss(
+    settings: Settings,
+    cause: Cause = None,
+    tenant: Tenant = None,
+    agent_id: Agent = None,
+    since: Since = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+) -> None:
+    """Mark them as dealt with, such as after sending mended copies. Only `list --all` shows them then."""
+    from stream.services.rejected import resending
+
+    selection = _selection(cause, tenant, agent_id, since)
+    confirm("They can no longer be exported or resent. Go on?", yes)
+    tell(f"Dismissed {operate(settings, lambda system: resending.dismiss(system, selection)):,}.")
+
+
+def _selection(cause: str | None, tenant: str | None, agent_id: str | None, since: str | None) -> "Selection":
+    from stream.events.times import parse_time
+    from stream.services.rejected.records import Selection
+
+    try:
+        return Selection(cause, tenant, agent_id, parse_time(since).timestamp() if since else None)
+    except RejectedError:
+        raise SurpriseError(f"--since: {since!r} is not a time such as 2026-01-31T09:00:00Z") from None
+
+
+def _row(rejection: "Rejection") -> tuple[str, ...]:
+    rejected = rejection.rejected
+    return (
+        f"{datetime.fromtimestamp(rejection.mark.timestamp / 1000, UTC):%m-%d %H:%M}",
+        "\n".join(name[:60] for name in (rejected.tenant, rejected.agent_id, rejected.id) if name),
+        rejection.position,
+        f"{rejected.cause}: {rejected.reason}",
+    )
+
+
+def _by_cause(causes: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {cause}" for cause, count in causes.most_common())
+
+
+def _write_line(line: bytes) -> None:
+    sys.stdout.buffer.write(line + b"\n")
