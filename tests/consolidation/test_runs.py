@@ -1,0 +1,223 @@
+"""Runs on real Kafka and Redis, over history with known scores."""
+
+import json
+import time
+from dataclasses import replace
+from datetime import UTC, date, datetime
+
+import pytest
+from aiokafka import TopicPartition
+from aiokafka.admin import RecordsToDelete
+from aiokafka.errors import KafkaError
+
+from stream.events.internal import Erasure
+from stream.kafka.topics import open_admin
+from stream.kafka.writing import Transactions
+from stream.services.consolidator import parcels, planning
+from stream.services.consolidator.lane import BusyError, Lane
+from stream.services.consolidator.on_demand import consolidate_day
+from stream.services.consolidator.run import Outcome
+from stream.state.lease import Lease
+from tests.consolidation.days import AFTER, BEFORE, DAY, accepted, episode, random_episodes
+from tests.consolidation.reference import assert_same, expected_boosts, standing
+from tests.support.history import append_history, index_history
+from tests.support.system import changed
+
+PAIR = [episode("a", 10), episode("b", 10.5, 0.6)]
+BETTER = episode("late", 20, 1)
+
+
+async def add(deployment, *batches, **options):
+    await append_history(deployment, map(accepted, batches), **options)
+
+
+async def catch_up(deployment, last=date.max):
+    """As a newly started service does."""
+    lane, outcome = Lane(deployment, 0, lambda: None), Outcome()
+    while await lane.due(last):
+        await lane.catch_up(last, outcome)
+    return outcome
+
+
+async def published(deployment):
+    batches = deployment.log.read(TopicPartition(deployment.topics.consolidated, 0))
+    return [json.loads(record.value) async for records in batches for record in records]
+
+
+async def summary(deployment):
+    return [(each["id"], each["revision"], each["boost"] > 0) for each in await published(deployment)]
+
+
+async def empty_redis(deployment):
+    await deployment.redis.delete(*await deployment.redis.keys(f"{deployment.settings.deployment_name}:*"))
+
+
+async def expire(deployment, topic, before=-1):
+    async with open_admin(deployment.settings) as admin:
+        await admin.delete_records({TopicPartition(topic, 0): RecordsToDelete(before)})
+
+
+def with_settings(deployment, **changes):
+    return replace(deployment, settings=changed(deployment.settings, **changes))
+
+
+def test_a_day_ends_a_delay_after_utc_midnight():
+    midnight = datetime(2026, 1, 3, tzinfo=UTC).timestamp()
+    assert [planning.last_ended_day(midnight + seconds, 10) for seconds in (599, 600)] == [BEFORE, DAY]
+
+
+async def test_late_arrivals_in_any_order_end_at_the_plain_rules(deployment, monkeypatch):
+    monkeypatch.setattr(planning, "_MOST_DAYS", 4)
+    agents = [{"agent_id": "ada"}, {"agent_id": "bo"}, {"agent_id": "ada", "tenant": "a:{b}"}]
+    streams = [random_episodes(seed, 40, **names) for seed, names in enumerate(agents)]
+    sent = []
+    for start, end in ((0, 15), (15, 39), (39, 40)):
+        await add(deployment, *(batches := [each[start:end] for each in streams]))
+        sent += [each for batch in batches for each in batch]
+        await catch_up(deployment)
+        assert_same(standing(records := await published(deployment)), expected_boosts(sent))
+    assert any(not each["boost"] for each in records)
+    revisions = {}
+    for each in records:
+        revisions.setdefault((each["tenant"], each["agent_id"], each["id"]), []).append(each["revision"])
+    assert all(own == list(range(1, len(own) + 1)) for own in revisions.values())
+
+
+async def test_a_rerun_reports_the_same_and_repeats_only_on_request_or_after_retention(deployment):
+    await add(deployment, PAIR)
+    first = await consolidate_day(deployment, DAY)
+    records = await published(deployment)
+    again = await consolidate_day(deployment, DAY)
+    assert (again.report, again.published, first.published) == (first.report, {}, {"new": 2})
+    assert not await Lane(deployment, 0, lambda: None).due(date.max)
+    await consolidate_day(deployment, DAY, republish=True)
+    assert await published(deployment) == records * 2
+    await expire(deployment, deployment.topics.consolidated)
+    await consolidate_day(deployment, DAY)
+    assert await published(deployment) == records
+
+
+async def test_a_boost_is_withdrawn_after_redis_and_the_output_topic_were_emptied(deployment):
+    await add(deployment, PAIR)
+    await catch_up(deployment)
+    await empty_redis(deployment)
+    await expire(deployment, deployment.topics.consolidated)
+    await add(deployment, [BETTER], indexed=False)
+    await consolidate_day(deployment, DAY)
+    assert await summary(deployment) == [("a", 2, False), ("b", 2, False), ("late", 1, True)]
+    withdrawn = (await published(deployment))[1]
+    assert (withdrawn["consolidated_salience_score"], withdrawn["chain"]) == (0.6, [])
+
+
+async def test_a_half_rebuilt_index_withdraws_nothing(deployment):
+    await add(deployment, PAIR, [BETTER])
+    await catch_up(deployment)
+    await add(deployment, [episode("dull", 1, 0.1)])
+    await empty_redis(deployment)
+    await index_history(deployment, 0, (0, 2), accepted(PAIR))
+    assert not (await catch_up(deployment)).published
+    assert (await consolidate_day(deployment, DAY)).report.episodes == 4
+    assert await summary(deployment) == [("late", 1, True)]
+
+
+async def test_an_index_rebuilt_after_retention_changes_nothing(deployment):
+    await add(deployment, [BETTER], PAIR)
+    await catch_up(deployment)
+    await add(deployment, others := [episode("other", 200)])
+    await expire(deployment, deployment.topics.history, before=1)
+    await empty_redis(deployment)
+    # A rebuild reads large batches, so the day's range now ends later than it did.
+    await index_history(deployment, 0, await deployment.history.span(0), accepted(PAIR + others))
+    await catch_up(deployment)
+    assert await summary(deployment) == [("late", 1, True)]
+
+
+async def test_the_next_days_chains_count_once_it_has_ended_and_follow_late_episodes(deployment):
+    sent = [episode("eve", 23.5, 0.1), episode("noon", 12), episode("dawn", 24.25, 1), episode("dusk", 42)]
+    await add(deployment, sent)
+    await catch_up(deployment, DAY)
+    assert await summary(deployment) == [("noon", 1, True)]
+    await catch_up(deployment, AFTER)
+    assert (await summary(deployment))[1:] == [("eve", 1, True), ("dawn", 1, True)]
+    for late in (episode("link", 23.75, 0.1), episode("best", 36, 1, novelty_score=0.5)):
+        await add(deployment, [late])
+        await catch_up(deployment)
+        assert_same(standing(await published(deployment)), expected_boosts(sent := [*sent, late]))
+    assert standing(await published(deployment))["default", "ada", "eve"]["boost"] == 0
+
+
+@pytest.mark.parametrize("failing", [3, 5])
+async def test_a_run_that_fails_between_commits_loses_and_repeats_nothing(deployment, monkeypatch, failing):
+    sent = [each | {"agent_id": name} for name in ("ada", "bo", "cy") for each in PAIR]
+    await add(deployment, sent)
+    commit, calls = Transactions.commit, []
+
+    async def fail_once(writer):
+        calls.append(writer)
+        if len(calls) == failing:
+            raise KafkaError
+        await commit(writer)
+
+    monkeypatch.setattr(parcels, "_MOST_BYTES", 1)
+    monkeypatch.setattr(Transactions, "commit", fail_once)
+    with pytest.raises(KafkaError):
+        await catch_up(deployment)
+    assert (await catch_up(deployment)).published.total() == {3: 4, 5: 0}[failing]
+    records = await published(deployment)
+    assert len(records) == 6
+    assert_same(standing(records), expected_boosts(sent))
+
+
+async def test_an_agent_erased_before_or_during_a_run_is_never_named(deployment, monkeypatch):
+    names = "ada", "bo", "cy"
+    await add(deployment, [each | {"agent_id": name} for name in names for each in PAIR])
+    await catch_up(deployment)
+    await add(deployment, [BETTER | {"agent_id": name} for name in names])
+    await deployment.catalog.put(Erasure(tenant="default", agent_id="ada", at=time.time()))
+    commit = Transactions.commit
+
+    async def erase_meanwhile(writer):
+        monkeypatch.undo()
+        await commit(writer)
+        await deployment.catalog.put(Erasure(tenant="default", agent_id="bo", at=time.time()))
+
+    monkeypatch.setattr(Transactions, "commit", erase_meanwhile)
+    assert (await consolidate_day(deployment, DAY)).report.agent_days == 1
+    assert [each["agent_id"] for each in (await published(deployment))[6:]] == ["cy"] * 3
+    await add(deployment, PAIR)
+    await catch_up(deployment)
+    assert (await summary(deployment))[9:] == [("a", 2, True), ("b", 2, True)]
+
+
+async def test_a_lane_in_hand_is_left_alone_and_the_command_waits_for_it(deployment):
+    await add(deployment, PAIR)
+    assert await Lease(deployment.settings, deployment.redis, 0, "consolidation").take()
+    with pytest.raises(BusyError):
+        await catch_up(deployment)
+    await deployment.redis.pexpire(*await deployment.redis.keys(f"{deployment.name()}:*lease*"), 500)
+    heard = []
+    await consolidate_day(deployment, DAY, progress=lambda *told: heard.append(told))
+    assert heard[-1] == (1, False)
+    assert len(await published(deployment)) == 2
+
+
+async def test_another_novelty_setting_revises_and_revisions_rise_past_expired_receipts(deployment):
+    await add(deployment, [episode("a", 1, novelty_score=0.9, surprise=0.8)])
+    await catch_up(deployment)
+    await expire(deployment, deployment.topics.receipts)
+    await consolidate_day(with_settings(deployment, consolidation_novelty="surprise"), DAY)
+    assert [(each["revision"], each["boost"]) for each in await published(deployment)] == [
+        (1, 0.1),
+        (2, 0.05),
+    ]
+
+
+async def test_the_ledger_forgets_days_that_have_left_history(deployment):
+    await add(deployment, PAIR)
+    await catch_up(deployment)
+    await expire(deployment, deployment.topics.history)
+    await deployment.index.forget_before(0, (await deployment.history.span(0)).start)
+    await add(deployment, [episode("new", 240)])
+    await catch_up(deployment)
+    await (ledger := Lane(deployment, 0, lambda: None).ledger).catch_up()
+    assert list(ledger.entries) == [("default", date(2026, 1, 12))]
