@@ -17,7 +17,8 @@ SOURCE = ("topic", "partition", "offset")
 
 def run(system, *arguments, check=True):
     """In this process, which spares a second of imports for each command."""
-    import_module(f"stream.cli.commands.{arguments[0]}")
+    for command in ("rejected", arguments[0]):
+        import_module(f"stream.cli.commands.{command}")
     environment = system.settings.as_environment()
     result = CliRunner().invoke(app, list(map(str, arguments)), env=environment, catch_exceptions=False)
     assert not check or result.exit_code == 0, result.stderr
