@@ -39,6 +39,8 @@ class Topics:
     progress: str
     ledger: str
     receipts: str
+    lessonbook: str
+    judging: str
     catalog: str
     baselines: str
     feedback: str
@@ -62,16 +64,16 @@ class Topics:
     def per_lane(self) -> tuple[str, ...]:
         """Written to by lane number, so each needs a partition for every lane."""
         outputs = self.scored, self.ticks, self.rejected, self.consolidated, self.lessons, self.verdicts
-        return *outputs, self.forwarded, self.history, self.progress, self.ledger, self.receipts
+        return *outputs, self.forwarded, self.history, self.progress, self.ledger, self.receipts, self.lessonbook
 
     @property
     def single(self) -> tuple[str, ...]:
         """Only their first partition is used."""
-        return self.catalog, self.baselines, self.feedback
+        return self.catalog, self.baselines, self.feedback, self.judging
 
     @property
     def compacted(self) -> tuple[str, ...]:
-        return *self.single, self.progress, self.ledger
+        return *self.single, self.progress, self.ledger, self.lessonbook
 
 
 def retention_days(settings: Settings) -> int:
