@@ -21,7 +21,7 @@ from stream.services.deployment import open_deployment
 from stream.services.outages import run_command
 from stream.settings import Settings
 
-SERVICES = ("worker", "trainer", "consolidator", "api")
+SERVICES = ("worker", "trainer", "consolidator", "api", "reflector")
 
 
 def service_process(name: str, settings: Settings, log_path: Path) -> ChildProcess:

@@ -8,6 +8,7 @@ import typer
 
 from stream.cli.app import FILES, app, with_settings
 from stream.cli.file_flags import DateOrderFlag, EncodingFlag, MapFlag, read_with_flags
+from stream.cli.judging import DEFAULT_BUDGET, DEFAULT_VERDICTS, open_judge, run_judge
 from stream.cli.terminal import counted, out, print_scored, progress_bar, tell
 from stream.errors import SurpriseError
 from stream.settings import Settings
@@ -23,6 +24,15 @@ def score(
     ] = None,
     ticks: Annotated[Path | None, typer.Option(help="Write the ticks here, as JSON Lines.")] = None,
     rejects: Annotated[Path | None, typer.Option(help="Write the rejected records here.")] = None,
+    judge: Annotated[
+        bool, typer.Option("--judge", help="Ask the LLM at SURPRISE_LLM_URL about a sample, too.")
+    ] = False,
+    verdicts: Annotated[
+        Path | None, typer.Option(help=f"Add its verdicts to this labels file; unset is {DEFAULT_VERDICTS}.")
+    ] = None,
+    judge_budget: Annotated[
+        int | None, typer.Option(min=1, help=f"Most episodes in that sample; unset is {DEFAULT_BUDGET}.")
+    ] = None,
     mapping: MapFlag = None,
     date_order: DateOrderFlag = None,
     encoding: EncodingFlag = None,
@@ -34,6 +44,7 @@ def score(
     from stream.engine.learning import Learner
     from stream.engine.offline_scoring import OfflineScoring
 
+    judging = open_judge(settings, judge, verdicts, judge_budget, [file, baseline, ticks, rejects])
     records = read_with_flags(file, mapping, date_order, encoding)
     scoring = OfflineScoring(
         Engine(settings),
@@ -55,6 +66,8 @@ def score(
                 sys.stdout.buffer.flush()
             if tick_file:
                 tick_file.write(encode_lines(batch.ticks))
+            if judging:
+                judging.show(batch.scored, batch.ticks)
             for each in batch.bad:
                 bad.report(each)
             repeats += batch.repeats
@@ -63,6 +76,8 @@ def score(
         tell(f"Left out {repeats:,} that repeat an id which their agent had just sent.")
     if baseline and (missing := sorted(tenants - scoring.baselines.keys())):
         tell(f"{baseline} has no baseline for {', '.join(map(repr, missing[:5]))}; scored as new.")
+    if judging:
+        run_judge(judging)
     bad.fail_if_any()
 
 

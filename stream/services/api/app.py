@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from stream.services.api import metrics, schemas
 from stream.services.api.access import Keyring
 from stream.services.api.backend import RETRY_SOON
-from stream.services.api.routes import action, agents, feedback, page, probes, surprises, traces
+from stream.services.api.routes import action, agents, feedback, lessons, page, probes, surprises, traces
 from stream.services.outages import OUTAGES, describe_outage
 from stream.services.runtime import Service
 
@@ -40,6 +40,7 @@ def create_app(service: Service) -> FastAPI:
     app.include_router(surprises.router)
     app.include_router(feedback.router)
     app.include_router(agents.router)
+    app.include_router(lessons.router)
     app.include_router(traces.router)
     app.include_router(probes.router)
     app.include_router(page.router)

@@ -1,0 +1,12 @@
+from stream.cli.app import SERVICES, app, with_settings
+from stream.settings import Settings
+
+
+@app.command(rich_help_panel=SERVICES)
+@with_settings
+def reflector(settings: Settings) -> None:
+    """Turn ticks into lessons. With SURPRISE_LLM_URL it asks that LLM, and also runs the judge."""
+    from stream.services.reflector.main import run_reflector
+    from stream.services.runtime import run_service
+
+    run_service("reflector", settings, run_reflector)

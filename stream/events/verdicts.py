@@ -1,0 +1,21 @@
+"""What the judge publishes."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from stream.events.outputs import SCHEMA_VERSION
+
+
+class Verdict(Struct, kw_only=True, gc=False):
+    """A model's opinion of one episode, beside our own `surprise`. It is also a line of a labels file."""
+
+    schema_version: int = SCHEMA_VERSION
+    id: str
+    tenant: str
+    agent_id: str
+    surprising: bool
+    judged_surprise: float
+    surprise: float
+    source: Literal["model"] = "model"
+    model: str

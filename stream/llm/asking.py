@@ -1,0 +1,131 @@
+"""Questions put to an endpoint that may be slow, busy or away."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Literal, NamedTuple, Self, TypeVar
+
+from stream.llm.endpoint import Endpoint, Failure, NoAnswerError, Usage
+from stream.llm.prompts import Purpose, Question
+from stream.settings.llm import LlmSettings
+
+_FIRST_BACKOFF_SECONDS = 0.25
+_LONGEST_BACKOFF_SECONDS = 15
+# One question that always fails may itself be at fault. Two in a row mean that the endpoint is down.
+_GIVEN_UP_WHEN_DOWN = 2
+
+_Answer = TypeVar("_Answer")
+
+
+class Call(NamedTuple):
+    """One request, once it is over."""
+
+    purpose: Purpose
+    result: Failure | Literal["ok"]
+    usage: Usage
+    why: str = ""
+
+
+class InterruptedAskError(Exception):
+    """`Llm.interrupt` was called before this question was sent."""
+
+
+class Llm:
+    """Use it with `async with`. Its callers share one limit on concurrency, and one Retry-After."""
+
+    def __init__(self, settings: LlmSettings, on_call: Callable[[Call], None] = lambda _: None) -> None:
+        self._endpoint, self._settings, self._on_call = Endpoint(settings), settings, on_call
+        self.model = self._endpoint.model
+        self._slots = asyncio.Semaphore(settings.llm_concurrency)
+        self._interrupted = asyncio.Event()
+        self._quiet_until = self._next_probe = 0.0
+        self._given_up = 0
+        self._last_failure = ""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._endpoint.close()
+
+    @property
+    def is_resting(self) -> bool:
+        """Whether the endpoint has asked to be left alone."""
+        return time.monotonic() < self._quiet_until
+
+    @property
+    def is_down(self) -> bool:
+        return self._given_up >= _GIVEN_UP_WHEN_DOWN
+
+    def interrupt(self) -> None:
+        """Send nothing more. Requests that are under way, and so paid for, go on."""
+        self._interrupted.set()
+
+    async def ask(self, question: Question[_Answer]) -> _Answer:
+        """Retry for llm_retry_seconds, or not at all while the endpoint is down. Raises NoAnswerError."""
+        if self.is_down:
+            return await self._probe(question)
+        deadline, backoff = time.monotonic() + self._settings.llm_retry_seconds, _FIRST_BACKOFF_SECONDS
+        while self._quiet_until <= deadline:
+            await self._sleep(self._quiet_until - time.monotonic())
+            try:
+                return await self.ask_once(question)
+            except NoAnswerError as error:
+                if error.failure != "unavailable":
+                    raise
+            if time.monotonic() + backoff > deadline:
+                break
+            await self._sleep(backoff)
+            backoff = min(2 * backoff, _LONGEST_BACKOFF_SECONDS)
+        self._given_up += 1
+        raise NoAnswerError("unavailable", self._last_failure)
+
+    async def ask_once(self, question: Question[_Answer]) -> _Answer:
+        """At most one request."""
+        async with self._slots:
+            if self._interrupted.is_set():
+                raise InterruptedAskError
+            if self.is_resting:
+                raise NoAnswerError("unavailable", self._last_failure)
+            usage = Usage()
+            try:
+                text, usage = await self._endpoint.request(question)
+                answer = _read(question, text)
+            except NoAnswerError as error:
+                self._note(Call(question.purpose, error.failure, usage, str(error)), error.retry_after)
+                raise
+            self._note(Call(question.purpose, "ok", usage))
+            return answer
+
+    async def _probe(self, question: Question[_Answer]) -> _Answer:
+        """Now and then one question finds out whether the endpoint is back. The others do not wait."""
+        if time.monotonic() < self._next_probe:
+            raise NoAnswerError("unavailable", self._last_failure)
+        self._next_probe = float("inf")
+        try:
+            return await self.ask_once(question)
+        finally:
+            pause = min(self._settings.llm_retry_seconds, _LONGEST_BACKOFF_SECONDS)
+            self._next_probe = time.monotonic() + pause
+
+    def _note(self, call: Call, retry_after: float = 0) -> None:
+        if call.result == "unavailable":
+            self._last_failure = call.why
+            if retry_after:
+                self._quiet_until = max(self._quiet_until, time.monotonic() + retry_after)
+        else:
+            self._given_up = 0
+        self._on_call(call)
+
+    async def _sleep(self, seconds: float) -> None:
+        if seconds > 0:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._interrupted.wait(), seconds)
+
+
+def _read(question: Question[_Answer], text: str) -> _Answer:
+    try:
+        return question.read(text)
+    except ValueError as error:
+        raise NoAnswerError("unusable", f"the LLM's reply is not what was asked for: {error}") from None

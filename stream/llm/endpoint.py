@@ -1,0 +1,167 @@
+"""One request to the OpenAI-compatible endpoint that the user named."""
+
+import asyncio
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from email.utils import parsedate_to_datetime
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+import openai
+
+from stream.errors import SurpriseError
+from stream.llm.prompts import Question
+from stream.settings.llm import LlmSettings
+
+# unusable: a reply, but not an answer. refused: this request is at fault. unavailable: worth another try.
+Failure = Literal["unusable", "refused", "unavailable"]
+
+_LONGEST_REPLY_BYTES = 1024 * 1024
+_LONGEST_RETRY_AFTER = 3600
+_TRANSIENT = (408, 409, 425, 429)
+_MENDS = {401: "check llm_key", 403: "check llm_key", 404: "check llm_model, and the /v1 of llm_url"}
+
+
+class NoAnswerError(SurpriseError):
+    def __init__(self, failure: Failure, why: str, retry_after: float = 0) -> None:
+        super().__init__(why)
+        self.failure, self.retry_after = failure, retry_after
+
+
+class MisconfiguredError(NoAnswerError):
+    """No request will do better until a setting is mended."""
+
+
+class Usage(msgspec.Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+
+class Reply(NamedTuple):
+    text: str
+    usage: Usage
+
+
+class _Message(msgspec.Struct):
+    content: str | None = None
+
+
+class _Choice(msgspec.Struct):
+    message: _Message
+
+
+class _Completion(msgspec.Struct):
+    choices: list[_Choice]
+    usage: Usage | None = None
+
+
+class Endpoint:
+    def __init__(self, settings: LlmSettings) -> None:
+        if not settings.llm_url or not settings.llm_model:
+            raise SurpriseError(
+                "an LLM needs both SURPRISE_LLM_URL, such as http://127.0.0.1:8080/v1, and SURPRISE_LLM_MODEL"
+            )
+        self._settings, self.model = settings, settings.llm_model
+        self._key = settings.llm_key.get_secret_value() if settings.llm_key else ""
+        with _without_openai_variables():
+            self._client = openai.AsyncOpenAI(
+                base_url=settings.llm_url,
+                api_key=self._key or "unused",
+                max_retries=0,
+                timeout=None,
+                # Episodes go to the host that was named, and no further.
+                http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False),
+            )
+        for name in ("openai", "httpx2", "httpcore", "httpcore2"):
+            logging.getLogger(name).setLevel(logging.WARNING)  # Below that they print requests.
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def request(self, question: Question[Any]) -> Reply:
+        """One attempt. Raises NoAnswerError."""
+        seconds = self._settings.llm_timeout_seconds
+        try:
+            # The client's own time-out is for each read, which a trickling reply never reaches.
+            async with asyncio.timeout(seconds):
+                body = await self._post(question)
+        except TimeoutError:
+            raise NoAnswerError("unavailable", f"the LLM gave no reply in {seconds:g} s") from None
+        except openai.APIStatusError as error:
+            raise self._explain(error) from None
+        except openai.APIError as error:
+            cause = type(error.__cause__ or error).__name__
+            why = f"cannot reach the LLM at {self._settings.llm_url} ({cause})"
+            raise NoAnswerError("unavailable", why) from None
+        return _reply_in(body)
+
+    async def _post(self, question: Question[Any]) -> bytes:
+        response = await self._client.chat.completions.with_raw_response.create(
+            model=self.model,
+            messages=[
+                {"role": "system", "content": question.instructions},
+                {"role": "user", "content": question.data},
+            ],
+            extra_body=self._options(question),
+            extra_headers=None if self._key else {"Authorization": openai.Omit()},
+        )
+        return response.content
+
+    def _options(self, question: Question[Any]) -> dict[str, Any]:
+        schema = {"name": question.purpose, "schema": question.reply_schema}
+        ours = {
+            "temperature": 0,
+            "max_tokens": question.max_tokens,
+            "response_format": {"type": "json_schema", "json_schema": schema},
+        }
+        options = ours | self._settings.llm_options
+        return {name: value for name, value in options.items() if name not in ours or value is not False}
+
+    def _explain(self, error: openai.APIStatusError) -> NoAnswerError:
+        status = error.status_code
+        said = str(error.body.get("message", "")) if isinstance(error.body, dict) else ""
+        said = said.replace(self._key, "***") if self._key else said
+        why = f"the LLM answered {status}"
+        if status in _MENDS or status < 400:
+            # Without the server's words, which may quote part of the key.
+            return MisconfiguredError(
+                "refused", f"{why}; {_MENDS.get(status, 'set llm_url to where it leads')}"
+            )
+        why += f": {said[:200]}" if said else ""
+        if status >= 500 or status in _TRANSIENT:
+            return NoAnswerError(
+                "unavailable", why, _seconds_in(error.response.headers.get("retry-after", ""))
+            )
+        return NoAnswerError("refused", why)
+
+
+def _reply_in(body: bytes) -> Reply:
+    if len(body) <= _LONGEST_REPLY_BYTES:
+        with suppress(msgspec.DecodeError, ValueError, IndexError, RecursionError):
+            completion = msgspec.json.decode(body, type=_Completion)
+            return Reply(completion.choices[0].message.content or "", completion.usage or Usage())
+    raise NoAnswerError("unusable", "the LLM's reply is not a chat completion")
+
+
+def _seconds_in(retry_after: str) -> float:
+    """The header is a number of seconds, or a date."""
+    seconds = 0.0
+    try:
+        seconds = float(retry_after)
+    except ValueError:
+        with suppress(ValueError, OverflowError):
+            seconds = parsedate_to_datetime(retry_after).timestamp() - time.time()
+    return min(seconds, _LONGEST_RETRY_AFTER) if seconds > 0 else 0
+
+
+@contextmanager
+def _without_openai_variables() -> Iterator[None]:
+    """The client would send the keys and headers in them, meant for OpenAI, to this other host."""
+    hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("OPENAI_")}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)

@@ -1,0 +1,1 @@
+"""Insights, lessons and the judge's sample: no I/O and no clock."""

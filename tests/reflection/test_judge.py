@@ -1,0 +1,120 @@
+"""The judge, in the reflector and in `score --judge`."""
+
+import json
+from itertools import pairwise
+
+from stream.events.feedback import Feedback
+from stream.kafka.feedback import FeedbackLog, publish_feedback
+from stream.settings import Settings
+from tests.reflection.fake_llm import completion, failure, sensible
+from tests.support.episodes import make_episodes, read_lines, write_lines
+from tests.support.system import eventually, metric, run_cli
+
+
+def judged(llm):
+    return [request for request in llm.requests if request.is_judge]
+
+
+def text_of(request):
+    return request.data["newest_episode"]["text"]
+
+
+def test_verdicts_are_budgeted_and_become_feedback_that_a_person_overrides(system, llm):
+    episodes = make_episodes(400, agents=3, trace=None)
+    for episode in episodes[::2]:
+        episode["content"] += " fire"
+    old = make_episodes(
+        400, prefix="old", agent_id="old", content="long ago", backfill=True, trace={"success": False}
+    )
+    system.send(episodes + old)
+    system.start("worker")
+    system.read(system.topics.scored, 800)
+    replies = [completion("It is hard to say."), failure(503)]
+    llm.answer = lambda request: replies.pop(0) if replies and request.is_judge else sensible(request)
+
+    first = system.start("reflector", **llm.settings, judge_per_hour=3600 * 5)
+    eventually(lambda: metric(first, "surprise_verdicts_total") >= 6)
+    first.stop()
+    calls = judged(llm)
+    verdicts = system.read(system.topics.verdicts, len(calls) - 2)
+    assert len(verdicts) == len(calls) - 2, "an unusable reply and an outage give no verdict"
+    assert len({each["id"] for each in verdicts}) == len(verdicts)
+    assert "long ago" not in json.dumps([request.body for request in llm.requests])
+
+    by_id = {episode["id"]: episode for episode in episodes}
+    for verdict in verdicts:
+        on_fire = "fire" in by_id[verdict["id"]]["content"]
+        assert (verdict["judged_surprise"], verdict["surprising"]) == (
+            (0.9, True) if on_fire else (0.1, False)
+        )
+    for call in calls:
+        (episode,) = [each for each in episodes if each["content"] == text_of(call)]
+        own = [each["content"] for each in episodes if each["agent_id"] == episode["agent_id"]]
+        assert [each["text"] for each in call.data["earlier_episodes"]] == own[: own.index(text_of(call))][
+            -4:
+        ]
+
+    async def labels_after_a_correction(deployment):
+        identity = {name: verdicts[0][name] for name in ("id", "tenant", "agent_id")}
+        await publish_feedback(
+            system.settings, [Feedback(**identity, surprising=not verdicts[0]["surprising"])]
+        )
+        await (feedback := FeedbackLog(system.settings, deployment.log)).catch_up()
+        return feedback.labels("default")
+
+    assert {each["source"] for each in system.read(system.topics.feedback, len(verdicts))} == {"model"}
+    assert system.operate(labels_after_a_correction) == {
+        (each["agent_id"], each["id"]): each["surprising"] != (each is verdicts[0]) for each in verdicts
+    }
+    bookings = [each["called_at"] for each in system.read(system.topics.judging, len(calls))]
+    assert min(later - earlier for earlier, later in pairwise(bookings)) > 0.19
+
+    # With one call an hour, this hour's has been made: a restart with a backlog gets no other.
+    system.send(make_episodes(20, prefix="new", trace=None))
+    system.read(system.topics.scored, 820)
+    second = system.start("reflector", **llm.settings, judge_per_hour=1)
+    eventually(lambda: metric(second, "surprise_reflections_avoided_total"))
+    second.stop()
+    assert judged(llm) == calls
+
+
+def test_a_files_verdicts_are_labels_and_are_bought_once(llm, tmp_path):
+    episodes = make_episodes(300)
+    for episode in episodes[::2]:
+        episode["content"] += " fire"
+        del episode["id"]
+    write_lines(
+        tmp_path / "in.jsonl",
+        episodes + make_episodes(300, prefix="b", content="old", backfill=True, agent_id="old"),
+    )
+    llm.script = [completion("surely 0"), failure(429), failure(400)]
+
+    def run(*arguments):
+        result = run_cli(*arguments, settings=Settings(**llm.settings), cwd=tmp_path)
+        assert result.returncode == 0, result.stderr
+        return result
+
+    first = run("score", "in.jsonl", "--judge", "--judge-budget", 20)
+    assert len(read_lines(first.stdout)) == 600
+    assert "No verdict for 1" in first.stderr
+    assert len(read_lines((tmp_path / "verdicts.jsonl").read_text())) == 18
+    assert "old" not in map(text_of, llm.requests)
+
+    assert "18 were there already" in run("score", "in.jsonl", "--judge", "--judge-budget", 20).stderr
+    assert len(llm.requests) == 21 + 2
+    assert "name no episode" not in run("train", "in.jsonl", "--labels", "verdicts.jsonl").stderr
+
+
+def test_score_says_what_keeps_it_from_judging(llm, tmp_path):
+    write_lines(tmp_path / "in.jsonl", make_episodes(30))
+    (tmp_path / "mine.jsonl").write_text('{"id": "e1", "surprising": true}\n')
+    llm.answer = failure(401)
+    for flags, settings, words in [
+        (["--judge"], {}, "SURPRISE_LLM_URL"),
+        (["--judge-budget", 5], llm.settings, "add --judge"),
+        (["--judge", "--verdicts", "mine.jsonl"], llm.settings, "other than verdicts"),
+        (["--judge"], llm.settings, "check llm_key"),
+    ]:
+        result = run_cli("score", "in.jsonl", *flags, settings=Settings(**settings), cwd=tmp_path)
+        assert (result.returncode, words in result.stderr) == (1, True), result.stderr
+    assert len(llm.requests) <= Settings().llm_concurrency

@@ -1,0 +1,217 @@
+"""The reflector as a process, on real Kafka and Redis."""
+
+import json
+import time
+
+import redis
+from aiokafka.admin import RecordsToDelete
+
+from stream.events.internal import Erasure
+from stream.kafka.topics import open_admin
+from stream.services.reflector.erasure import erase_lessons
+from stream.services.reflector.lessonbook import Lessonbook
+from tests.reflection.fake_llm import failure, sensible
+from tests.reflection.ticks import failed, listed, send_ticks, tick, used
+from tests.support.system import eventually, metric, probe
+
+AGENTS = ["ada", "bob", "cy", "dee", "eve", "fay"]
+
+
+def own_keys(system):
+    client = redis.Redis.from_url(system.settings.redis.get_secret_value())
+    return client, list(client.scan_iter(f"{system.settings.deployment_name}:*lessons:*"))
+
+
+def lose_redis(system):
+    client, keys = own_keys(system)
+    client.delete(*keys)
+
+
+def back_up_redis(system):
+    """Gives a function that restores it."""
+    client, keys = own_keys(system)
+    dumps = {key: client.dump(key) for key in keys}
+
+    def restore():
+        with client.pipeline() as atomically:
+            atomically.delete(*own_keys(system)[1])
+            for key, dump in dumps.items():
+                atomically.restore(key, 0, dump)
+            atomically.execute()
+
+    return restore
+
+
+def expire(system, *topics):
+    async def delete_records(deployment):
+        spans = await deployment.log.spans(each for topic in topics for each in deployment.partitions(topic))
+        async with open_admin(deployment.settings) as admin:
+            await admin.delete_records({each: RecordsToDelete(span.end) for each, span in spans.items()})
+
+    system.operate(delete_records)
+
+
+def erase(system, agent_id, tenant="default"):
+    async def act(deployment):
+        await deployment.catalog.put(erasure := Erasure(tenant=tenant, agent_id=agent_id, at=time.time()))
+        return await erase_lessons(deployment, erasure)
+
+    return system.operate(act)
+
+
+def successes(system):
+    return [lesson.successes for lesson in listed(system) or ()]
+
+
+def test_lessons_outlive_redis_and_retention_and_outcomes_count_once(system):
+    send_ticks(system, failed("quota"), tick("routine"))
+    system.send([b"not a tick", None], topic=system.topics.ticks, partition=0)
+    reflector = system.start("reflector")
+    (lesson,) = system.read(system.topics.lessons, 1)
+    eventually(lambda: successes(system) == [0])
+    eventually(lambda: metric(reflector, "surprise_reflector_skipped_total", reason="unreadable") == 2)
+    eventually(lambda: metric(reflector, "surprise_reflections_avoided_total") == 1)
+    assert metric(reflector, "surprise_llm_calls_total") == 0
+
+    restore = back_up_redis(system)
+    send_ticks(system, used(lesson["id"]))
+    eventually(lambda: successes(system) == [1])
+    restore()  # Redis loses its last write.
+    send_ticks(system, used(lesson["id"]))
+    eventually(lambda: successes(system) == [2])
+    system.read(system.topics.lessons, 3)
+
+    expire(system, system.topics.ticks, system.topics.lessons)
+    lose_redis(system)
+    eventually(lambda: successes(system) == [2])
+    send_ticks(system, used(lesson["id"]))
+    changes = system.read(system.topics.lessons, 4)
+    assert [(each["revision"], each["successes"]) for each in changes] == [(1, 0), (2, 1), (3, 2), (4, 3)]
+    assert changes[-1]["status"] == "active"
+    eventually(lambda: metric(reflector, "surprise_reflector_lag_offsets") == 0)
+    reflector.stop()
+    assert reflector.exit_code == 0
+
+
+def test_a_finished_reflection_is_paid_for_once(system, llm):
+    options = llm.settings | {"judge_per_hour": 0}
+    llm.script = [sensible, llm.held]
+    send_ticks(
+        system, failed("alpha"), tick("routine"), failed("old", reflection_depth="none", capped="backfill")
+    )
+    send_ticks(system, failed("beta"))
+    first = system.start("reflector", **options)
+    eventually(lambda: len(llm.requests) == 2)
+    assert probe(first, "/readyz").status_code == 200
+    lose_redis(system)  # The reply on its way cannot be committed at the first try.
+    llm.released.set()
+    system.read(system.topics.lessons, 2)
+
+    llm.released.clear()
+    llm.script = [llm.held]
+    send_ticks(system, failed("gamma"))
+    eventually(lambda: len(llm.requests) == 3)
+    first.kill()
+    lose_redis(system)
+    system.start("reflector", **options)
+    lessons = system.read(system.topics.lessons, 3)
+    assert [each["text"] for each in lessons] == ["Beware alpha", "Beware beta", "Beware gamma"]
+    assert llm.reflected() == ["alpha", "beta", "gamma", "gamma"]
+
+
+def test_a_failing_llm_loses_no_tick(system, llm):
+    key = "sk-very-secret"
+    scripts = {
+        "busy": [failure(429, Retry_After="1"), failure(503)],
+        "long": [failure(400, f"context length exceeded for {key}")],
+        "garbled": [(200, {}, "<html>")],
+        "slow": [llm.held] * 9,
+        "fine": [],
+    }
+    llm.answer = lambda request: (
+        reply(request)
+        if callable(reply := (scripts[request.data["episode"]] or [sensible]).pop(0))
+        else reply
+    )
+    send_ticks(system, *map(failed, scripts))
+    patience = {"llm_timeout_seconds": 1.5, "llm_retry_seconds": 2.5, "judge_per_hour": 0}
+    reflector = system.start("reflector", **llm.settings, **patience, llm_key=key, log_level="debug")
+
+    lessons = system.read(system.topics.lessons, 5)
+    assert [each["episode_id"] for each in lessons] == list(scripts)
+    assert [each["source"] for each in lessons] == ["llm", "evidence", "evidence", "evidence", "llm"]
+    assert llm.requests[1].at - llm.requests[0].at >= 1
+    assert metric(reflector, "surprise_llm_calls_total") == len(llm.requests)
+    assert metric(reflector, "surprise_llm_calls_total", result="ok") == 2
+    log = reflector.log_path.read_text()
+    assert "context length exceeded" in log
+    assert key not in log
+
+
+def test_replicas_share_the_lanes_and_each_change_is_published_once(system):
+    send_ticks(system, *(failed("quota", agent_id=agent) for agent in AGENTS))
+    first = system.start("reflector")
+    ids = {each["agent_id"]: each["id"] for each in system.read(system.topics.lessons, len(AGENTS))}
+    second, rounds = system.start("reflector", wait=False), 0
+
+    def send_round():
+        nonlocal rounds
+        rounds += 1
+        send_ticks(system, *(used(ids[agent], agent_id=agent) for agent in AGENTS))
+        time.sleep(0.1)  # Paces the load.
+
+    eventually(lambda: send_round() or '"ready"' in second.log_path.read_text())
+    send_round()
+    eventually(lambda: all(metric(each, "surprise_lesson_changes_total") for each in (first, second)))
+    first.stop()
+    send_round()
+    changes = system.read(system.topics.lessons, len(AGENTS) * (rounds + 1))
+    for agent in AGENTS:
+        assert [each["successes"] for each in changes if each["agent_id"] == agent] == list(range(rounds + 1))
+
+
+def test_erased_lessons_stay_erased(system, llm):
+    options = llm.settings | {"judge_per_hour": 0}
+    send_ticks(system, failed("secret"), failed("kept", agent_id="bob"), failed("secret", tenant="acme"))
+    reflector = system.start("reflector", **options)
+    system.read(system.topics.lessons, 3)
+    eventually(lambda: listed(system, tenant="acme") and listed(system, "bob"))
+    restore = back_up_redis(system)
+    llm.script = [llm.held]
+    send_ticks(system, failed("secret in flight"), failed("secret unread"))
+    eventually(lambda: len(llm.requests) == 4)
+
+    assert erase(system, "ada") == 1
+    assert listed(system) == []
+    assert len(listed(system, tenant="acme")) == 1
+    erase(system, None, "acme")
+    llm.released.set()
+    send_ticks(system, failed("afresh"))
+    assert system.read(system.topics.lessons, 4)[-1]["text"] == "Beware afresh"
+    assert "secret unread" not in llm.reflected()
+
+    reflector.stop()
+    restore()
+    assert listed(system) == listed(system, tenant="acme") == []
+    system.start("reflector", **options)
+    assert [lesson.text for lesson in listed(system)] == ["Beware afresh"]
+    assert [lesson.text for lesson in listed(system, "bob")] == ["Beware kept"]
+    client, keys = own_keys(system)
+    assert "secret" not in str([client.hvals(key) for key in keys if not key.endswith(b"stamp")])
+
+    async def after_compaction(deployment):
+        books = [Lessonbook(deployment, lane) for lane in deployment.lanes]
+        return {
+            key: entry for book in books async for updates in book.read() for key, entry in updates.items()
+        }
+
+    kept = [entry.lesson.text for entry in system.operate(after_compaction).values() if entry]
+    assert sorted(kept) == ["Beware afresh", "Beware kept"]
+
+
+def test_a_tick_of_a_newer_release_stops_it(system):
+    system.send([json.dumps({"schema_version": 99}).encode()], topic=system.topics.ticks, partition=0)
+    reflector = system.start("reflector", wait=False)
+    eventually(lambda: not reflector.is_running)
+    assert reflector.exit_code == 1
+    assert "upgrade the reflector" in reflector.log_path.read_text()
