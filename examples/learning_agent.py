@@ -42,11 +42,10 @@ async def lessons_once(api, agent_id, is_ready):
     """Reflection runs beside the agent. A real one would not wait, and would read them before each task."""
     async with asyncio.timeout(300):
         while True:
+            reply = await api.get(f"/agents/{agent_id}/lessons")
+            known = reply.raise_for_status().json()["lessons"]
             # Quarantined lessons must be tried too, or none could become active.
-            reply = await api.get(f"/agents/{agent_id}/lessons", params={"status": ["active", "quarantined"]})
-            lessons = [
-                each for each in reply.raise_for_status().json()["lessons"] if each["context"] == CONTEXT
-            ]
+            lessons = [each for each in known if each["context"] == CONTEXT and each["status"] != "retired"]
             if is_ready(lessons):
                 return lessons
             await asyncio.sleep(0.1)

@@ -32,14 +32,14 @@ async def lessons(
     agent_id: AgentId,
     tenant: Tenant,
     backend: Connected,
-    status: Annotated[list[Status] | None, Query(description="Only these; it may be repeated.")] = None,
+    status: Annotated[Status | None, Query(description="Only lessons with this status.")] = None,
 ) -> Response:
     found = await list_lessons(backend.deployment, tenant, agent_id)
     if found is None:
         raise HTTPException(
             503, "Redis has lost the lessons; a running `reflector` loads them again", RETRY_SOON
         )
-    wanted = [lesson for lesson in found if not status or lesson.status in status]
+    wanted = [lesson for lesson in found if status in (None, lesson.status)]
     return Response(
         msgspec.json.encode(AgentLessons(tenant, agent_id, wanted)), media_type="application/json"
     )
