@@ -2,8 +2,10 @@
 
 import argparse
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from river.anomaly import HalfSpaceTrees
 from sklearn.ensemble import IsolationForest
@@ -19,6 +21,7 @@ from stream.engine.evaluation.plot import save_plot
 from stream.engine.evaluation.trial import LabelledSet, check_folder, read_set, run_trial
 from stream.errors import SurpriseError
 from stream.events.episode import AcceptedEpisode
+from stream.events.outputs import Scored
 from stream.scoring.arrays import Floats
 from stream.settings import load_settings
 
@@ -48,8 +51,8 @@ def half_space_trees(history: Floats, test: Floats) -> Floats:
 
 PEERS: dict[str, Callable[[Floats, Floats], Floats]] = {
     "kNN (5)": nearest_neighbours,
-    "IsolationForest": isolation_forest,
-    "HalfSpaceTrees": half_space_trees,
+    "iForest": isolation_forest,
+    "HS-Trees": half_space_trees,
 }
 
 
@@ -67,21 +70,68 @@ def peer_aurocs(data: LabelledSet) -> dict[str, float]:
     }
 
 
+def surprises_of(judged: Sequence[Scored]) -> Floats:
+    return np.array([each.surprise for each in judged])
+
+
+def unlabelled_history(data: LabelledSet) -> LabelledSet:
+    return replace(
+        data, history=[msgspec.structs.replace(it, id=f"unlabelled/{it.id}") for it in data.history]
+    )
+
+
+def coin_labels(data: LabelledSet) -> LabelledSet:
+    """The labels of history are tossed; those of the test stay."""
+    tosses = np.random.default_rng(0)
+    labels = {tenant: dict(known) for tenant, known in data.labels.items()}
+    for each in data.history:
+        if data.label_of(each) is not None:
+            labels[each.tenant][each.agent_id, each.id] = bool(tosses.integers(2))
+    return replace(data, labels=labels)
+
+
+def without_text(data: LabelledSet) -> LabelledSet:
+    history, test = (
+        [msgspec.structs.replace(each, content=None, valence=None) for each in part]
+        for part in (data.history, data.test)
+    )
+    return replace(data, history=history, test=test)
+
+
+HARDSHIPS: dict[str, Callable[[LabelledSet], LabelledSet]] = {
+    "no baseline": lambda data: replace(data, history=[]),
+    "50 episodes of history": lambda data: replace(data, history=data.history[-50:]),
+    "vectors without text": without_text,
+    "30 labels": lambda data: data.with_feedback(30),
+    "100 more episodes, unlabelled": lambda data: unlabelled_history(data.with_feedback(FEEDBACK)),
+    "100 labels by coin toss": lambda data: coin_labels(data.with_feedback(FEEDBACK)),
+}
+
+
+def print_hardships(engine: Engine, sets: Sequence[LabelledSet], training_days: int) -> None:
+    rows = []
+    for name, change in HARDSHIPS.items():
+        trials = [run_trial(engine, change(data), training_days) for data in sets]
+        mean = mean_of([figures_of("", surprises_of(judged), labels) for judged, labels in trials])
+        rows.append([name, f"{mean.auroc:.3f}", f"{mean.routine_flagged:.1%}"])
+    print_table(["with", "mean AUROC", "routine flagged"], rows, "surprise on less")
+
+
 def compare(folders: Sequence[Path], plot: Path | None) -> None:
     settings = load_settings()
     engine = Engine(settings)
     aurocs: dict[str, list[float]] = {}
     figures: dict[int, list[Figures]] = {0: [], FEEDBACK: []}
     curves = {}
-    for folder in folders:
-        data = read_set(engine, folder)
+    labelled_sets = [read_set(engine, folder) for folder in folders]
+    for folder, data in zip(folders, labelled_sets, strict=True):
         judged, labels = run_trial(engine, data, settings.training_days)
-        found = {"the formula": roc_auc_score(labels, [each.novelty_score for each in judged])}
+        found = {"formula": roc_auc_score(labels, [each.novelty_score for each in judged])}
         found |= peer_aurocs(data)
         for count, name in ((0, "surprise"), (FEEDBACK, f"+ {FEEDBACK} labels")):
             if count:
                 judged, labels = run_trial(engine, data.with_feedback(count), settings.training_days)
-            curves[folder.name] = np.array([each.surprise for each in judged]), labels
+            curves[folder.name] = surprises_of(judged), labels
             figures[count].append(figures_of(folder.name, *curves[folder.name]))
             found[name] = figures[count][-1].auroc
         for name, value in found.items():
@@ -94,6 +144,7 @@ def compare(folders: Sequence[Path], plot: Path | None) -> None:
     print_table(["set", *aurocs], table, f"AUROC, {engine.embedder.model}")
     for count, sets in figures.items():
         print_figures([*sets, mean_of(sets)], f"surprise with {count} labels")
+    print_hardships(engine, labelled_sets, settings.training_days)
     if plot:
         save_plot(curves, f"With {FEEDBACK} labels", plot)
 

@@ -62,9 +62,8 @@ class Scene:
         """How many of its agent's last 64 episodes each one all but repeats."""
         angle: float | Floats = max(_REPEAT_ANGLE * acos(1 - self.spread), _LEAST_ANGLE)
         if self.compared:
-            angle = np.maximum(angle, _VARIATION_ANGLE * np.arccos(1 - np.minimum(self.distances, 1)))[
-                :, None
-            ]
+            to_history = np.arccos(1 - np.minimum(self.distances, 1))
+            angle = np.maximum(angle, _VARIATION_ANGLE * to_history)[:, None]
         counts: Ints = (self.seen.fingerprint_distances <= angle * FINGERPRINT_BITS / pi).sum(axis=1)
         return counts
 

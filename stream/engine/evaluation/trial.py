@@ -57,7 +57,8 @@ def read_set(engine: Engine, folder: Path, *, keep_trace: bool = False) -> Label
     history_file, test_file, label_file = (folder / name for name in FILES)
     history, test = _read(engine, history_file, keep_trace), _read(engine, test_file, keep_trace)
     # Both files may number their episodes from 1, and the labels are of the test episodes.
-    history = [replace(episode, id=f"history/{episode.id}") for episode in history]
+    taken = {episode.id for episode in test}
+    history = [replace(each, id=f"history/{each.id}") if each.id in taken else each for each in history]
     matcher = LabelMatcher(decode_labels(read_records(label_file), str(label_file)))
     for episode in test:
         matcher.show(episode)
