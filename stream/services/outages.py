@@ -1,6 +1,7 @@
 """Errors that mean a server is away or refusing: services wait them out, and commands report them."""
 
 import asyncio
+import logging
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
@@ -45,6 +46,7 @@ _REDIS_MENDS_BY_TEXT = {
     "Timeout connecting": "check the address and any firewall, and use rediss:// only for a TLS port",
 }
 
+_SILENCE = logging.NullHandler()
 _Result = TypeVar("_Result")
 
 
@@ -53,6 +55,8 @@ def describe_outage(error: BaseException) -> str:
         return f"Redis: {describe_redis_error(error)}"
     if needed := _KAFKA_DENIALS.get(type(error)):
         return f"Kafka: {error}; grant this user {needed}, as docs/security.md lists"
+    if isinstance(error, kafka.NodeNotReadyError):
+        return f"Kafka: {error} That broker is away, or its advertised.listeners do not work from here."
     return f"Kafka: {str(error) or 'no answer in time'}"
 
 
@@ -80,6 +84,9 @@ def describe_redis_error(error: BaseException) -> str:
 
 def run_command(work: Coroutine[Any, Any, _Result]) -> _Result:
     """Run a command's work, turning an outage into a message."""
+    for library in ("aiokafka", "redis"):
+        # With no handler at all, Python prints each of their retries.
+        logging.getLogger(library).addHandler(_SILENCE)
     try:
         return asyncio.run(work)
     except BrokenPipeError:

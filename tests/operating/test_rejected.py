@@ -1,5 +1,6 @@
 import base64
 import json
+import pkgutil
 import time
 from datetime import datetime
 from importlib import import_module
@@ -8,6 +9,7 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient
 from typer.testing import CliRunner
 
+from stream.cli import commands
 from stream.cli.app import app
 from tests.formats.spans import TOOL, Recorder
 from tests.support.episodes import make_episodes, read_lines, write_lines
@@ -17,8 +19,8 @@ SOURCE = ("topic", "partition", "offset")
 
 def run(system, *arguments, check=True):
     """In this process, which spares a second of imports for each command."""
-    for command in ("rejected", arguments[0]):
-        import_module(f"stream.cli.commands.{command}")
+    for module in pkgutil.iter_modules(commands.__path__):
+        import_module(f"{commands.__name__}.{module.name}")
     environment = system.settings.as_environment()
     result = CliRunner().invoke(app, list(map(str, arguments)), env=environment, catch_exceptions=False)
     assert not check or result.exit_code == 0, result.stderr
@@ -40,10 +42,13 @@ def test_records_of_another_model_are_resent_once_after_a_switch(system):
     rejected = system.read(system.topics.rejected, 302)
     assert sum(each["truncated"] for each in rejected) == 1
 
+    run(system, "reprocess", "--since", "start")
+    system.read(system.topics.rejected, 2 * 302)
+
     refused = run(system, "rejected", "resend", check=False)
     assert refused.exit_code == 1
     assert "Resent 0." in refused.stderr
-    assert "301 wrong_model, 1 invalid_json" in refused.stderr
+    assert "602 wrong_model, 2 invalid_json" in refused.stderr
 
     run(system, "baseline", "switch", "--dimension", 8)
     assert "Resent 301." in run(system, "rejected", "resend", "--cause", "wrong_model").stderr
@@ -56,7 +61,7 @@ def test_records_of_another_model_are_resent_once_after_a_switch(system):
     assert [(each["id"], milliseconds(each["created_at"])) for each in scored] == [
         ("-".join(str(each[part]) for part in SOURCE), each["timestamp"]) for each in first_time
     ]
-    assert [each["cause"] for each in listing(system)] == ["invalid_json"]
+    assert [each["cause"] for each in listing(system)] == ["invalid_json"] * 2
 
 
 def milliseconds(text):

@@ -112,6 +112,7 @@ def test_a_wrong_password_is_named_by_commands_the_log_and_readiness(system, way
     result = run_cli("baseline", "list", settings=changed(system.settings, **wrong))
     examined = run_cli("doctor", settings=changed(system.settings, **wrong))
     assert result.returncode == examined.returncode == 1
+    assert result.stderr.startswith("error: Kafka: ")
     worker.wait_for_log("refused the user name or password", 60)
     readiness = probe(worker, "/readyz")
     assert readiness.status_code == 503

@@ -11,6 +11,7 @@ from aiokafka import ConsumerRecord, TopicPartition
 
 from stream.events.episode import name_or_default
 from stream.events.outputs import Rejected
+from stream.kafka.catalog import Catalog
 from stream.kafka.compacted import decode_stored
 from stream.kafka.log import Span
 from stream.kafka.topics import open_admin, partition_counts
@@ -72,12 +73,8 @@ async def read_rejections(
         async with aclosing(log.read(partition, Span(start, end))) as batches:
             async for records in batches:
                 for rejection in map(_as_rejection, records):
-                    if rejection.mark in handled or not selection.covers(rejection):
-                        continue
-                    tenant, agent_id = rejection.rejected.tenant, rejection.rejected.agent_id
-                    if not (
-                        tenant and deployment.catalog.is_erased(tenant, agent_id or "", rejection.received_ms)
-                    ):
+                    is_wanted = rejection.mark not in handled and selection.covers(rejection)
+                    if is_wanted and not _is_erased(deployment.catalog, rejection):
                         yield rejection
 
 
@@ -97,6 +94,13 @@ async def whole_original(deployment: Deployment, rejection: Rejection) -> bytes 
     # A recreated topic has another record there, and a Schema Registry prefix comes before the original.
     start = record.value.find(rejected.original) if record and record.value else -1
     return bytes(record.value[start:]) if record and start >= 0 else None
+
+
+def _is_erased(catalog: Catalog, rejection: Rejection) -> bool:
+    tenant, agent_id = rejection.rejected.tenant, rejection.rejected.agent_id
+    # A producer's clock may be ahead, and a worker may be behind.
+    earliest = min(rejection.received_ms, rejection.mark.timestamp)
+    return tenant is not None and catalog.is_erased(tenant, agent_id or "", earliest)
 
 
 def _as_rejection(record: ConsumerRecord) -> Rejection:
