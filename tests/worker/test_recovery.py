@@ -7,7 +7,10 @@ import pytest
 import redis
 from confluent_kafka.admin import AdminClient, NewPartitions
 
+from stream.events.internal import Position
 from stream.kafka.partitioning import home_partition
+from stream.kafka.progress import progress_record
+from stream.kafka.writing import open_transactions
 from tests.support.comparing import assert_equal_to_library
 from tests.support.episodes import make_episodes
 from tests.support.system import changed, eventually, metric, probe
@@ -159,3 +162,23 @@ def test_reprocess_reads_the_input_again_from_a_time(system):
     assert "300 offsets" in system.run("reprocess", "--since", since).stderr
     again = system.read(system.topics.scored, 620)[320:]
     assert [each["id"] for each in again] == [each["id"] for each in episodes[20:]]
+
+
+def test_input_that_lost_records_is_refused_until_reprocess(system):
+    system.send(episodes := make_episodes(10, agent_id="a"))
+    lane = home_partition("a", 2)
+
+    async def claim_to_have_read_further(deployment):
+        record = progress_record([Position(deployment.topics.episodes, lane, 50)])
+        async with open_transactions(deployment.settings, deployment.name("lane", lane)) as writer:
+            await writer.write({deployment.partitions(deployment.topics.progress)[lane]: [record]})
+            await writer.commit()
+
+    system.operate(claim_to_have_read_further)
+    refusing = system.start("worker", wait=False)
+    assert refusing.wait(60) == 1
+    assert "surprise-stream reprocess" in refusing.log_tail()
+
+    system.run("reprocess", "--since", "start")
+    system.start("worker")
+    assert_equal_to_library(system, episodes, [])
