@@ -47,6 +47,8 @@ def explain(scene: Scene, row: int) -> str:
     if not trace or not _traced(trace):
         phrase = _CUES.find(scene.words[row])[0][1]
         return f"Expected things to go well, but this reports trouble (“{phrase}”)."
+    if trace.success is False and trace.expected_success is False:
+        return "The agent expected this failure, but failures like it are rare here."
     tools = trace.failed_tools()
     what = f"the tool {excerpt(tools[0], 60)}" if tools else "it" if trace.success is False else "a step"
     message = f" (“{excerpt(trace.error_message, 80)}”)" if trace.error_message else ""
