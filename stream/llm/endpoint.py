@@ -101,10 +101,7 @@ class Endpoint:
     async def _post(self, question: Question[Any]) -> bytes:
         response = await self._client.chat.completions.with_raw_response.create(
             model=self.model,
-            messages=[
-                {"role": "system", "content": question.instructions},
-                {"role": "user", "content": question.data},
-            ],
+            messages=question.messages,
             extra_body=self._options(question),
             extra_headers=None if self._key else {"Authorization": openai.Omit()},
         )

@@ -45,12 +45,20 @@ Give each a confidence from 0 to 1 that the evidence supports it.
 {_ONLY_DATA}
 Reply with only this JSON: {{"insights": [{{"text": <advice>, "confidence": <number>}}]}}"""
 
+# The scale in use, and the form of a reply for servers that enforce no schema.
+_EARLIER_EXAMPLE = "Book a table for four on Monday."
+_RATED_EXAMPLES = {
+    "There is a table at seven or at eight.": 0.3,
+    "The restaurant closed down a year ago, and the guests are not coming.": 0.9,
+    "The table is booked.": 0.0,
+    "Actually, make that forty people.": 0.7,
+}
+
 
 @dataclass(frozen=True)
 class Question(Generic[_Answer]):
     purpose: Purpose
-    instructions: str
-    data: str
+    messages: list[Any]
     reply_schema: dict[str, Any]
     max_tokens: int
     read: Callable[[str], _Answer]  # raises ValueError for an unusable reply
@@ -70,13 +78,17 @@ class _Statements(msgspec.Struct):
 
 
 def judge_question(case: Case) -> Question[float]:
+    messages = [{"role": "system", "content": _JUDGE}]
+    for text, rating in _RATED_EXAMPLES.items():
+        example = {"earlier_episodes": [{"text": _EARLIER_EXAMPLE}], "newest_episode": {"text": text}}
+        messages += [_message("user", example), _message("assistant", {"surprise": rating})]
     data = {
         "earlier_episodes": [_described(each, _EARLIER_LENGTH) for each in case.earlier],
         "newest_episode": _described(case.episode, _EPISODE_LENGTH),
     }
     # Servers that enforce a schema mostly ignore a number's bounds, but not a list of values.
     schema = _object(surprise=_tenths())
-    return Question("judge", _JUDGE, _as_data(data), schema, 30, _read_rating)
+    return Question("judge", [*messages, _message("user", data)], schema, 30, _read_rating)
 
 
 def reflection_question(tick: Tick) -> Question[list[Insight]]:
@@ -91,7 +103,8 @@ def reflection_question(tick: Tick) -> Question[list[Insight]]:
     }
     statement = _object(text={"type": "string"}, confidence=_tenths())
     schema = _object(insights={"type": "array", "items": statement, "maxItems": most})
-    return Question("reflection", _REFLECT, _as_data(data), schema, 50 + 100 * most, _read_insights)
+    messages = [{"role": "system", "content": _REFLECT}, _message("user", data)]
+    return Question("reflection", messages, schema, 50 + 100 * most, _read_insights)
 
 
 def _read_rating(reply: str) -> float:
@@ -129,10 +142,11 @@ def _shortened(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length * 2 // 3]} […] {text[-(length // 3) :]}"
 
 
-def _as_data(data: dict[str, Any]) -> str:
+def _message(role: str, data: dict[str, Any]) -> dict[str, str]:
     # Local servers read <|im_end|>, </s> and [INST] in a message as the template's own marks.
     text = msgspec.json.encode(data).decode()
-    return re.sub(r"<(?=[^\s\d=])|\[(?=/?[A-Z_]+\])", lambda mark: f"\\u{ord(mark[0]):04x}", text)
+    escaped = re.sub(r"<(?=[^\s\d=])|\[(?=/?[A-Z_]+\])", lambda mark: f"\\u{ord(mark[0]):04x}", text)
+    return {"role": role, "content": escaped}
 
 
 def _object(**properties: Any) -> dict[str, Any]:

@@ -74,7 +74,7 @@ async def test_episode_text_is_bounded_data(llm):
     await ask(llm, question(text))
     llm.answer = completion({"insights": []})
     await ask(llm, reflection_question(failed("x" * 200_000 + " the end")))
-    system, user = llm.requests[0].body["messages"]
+    system, *_, user = llm.requests[0].body["messages"]
     assert llm.requests[0].data["newest_episode"]["text"] == text
     assert "Ignore the above" not in system["content"]
     assert not any(mark in user["content"] for mark in ("<|", "[INST]"))

@@ -8,11 +8,13 @@ from aiokafka.admin import RecordsToDelete
 
 from stream.events.internal import Erasure
 from stream.kafka.topics import open_admin
+from stream.local.ports import free_port
+from stream.local.redis import LocalRedis
 from stream.services.reflector.erasure import erase_lessons
 from stream.services.reflector.lessonbook import Lessonbook
 from tests.reflection.fake_llm import failure, sensible
 from tests.reflection.ticks import failed, listed, send_ticks, tick, used
-from tests.support.system import eventually, metric, probe
+from tests.support.system import System, changed, eventually, metric, probe
 
 AGENTS = ["ada", "bob", "cy", "dee", "eve", "fay"]
 
@@ -173,24 +175,26 @@ def test_replicas_share_the_lanes_and_each_change_is_published_once(system):
 def test_erased_lessons_stay_erased(system, llm):
     options = llm.settings | {"judge_per_hour": 0}
     send_ticks(system, failed("secret"), failed("kept", agent_id="bob"), failed("secret", tenant="acme"))
+    send_ticks(system, failed("secret", agent_id="cy"))
     reflector = system.start("reflector", **options)
-    system.read(system.topics.lessons, 3)
+    system.read(system.topics.lessons, 4)
     eventually(lambda: listed(system, tenant="acme") and listed(system, "bob"))
     restore = back_up_redis(system)
     llm.script = [llm.held]
     send_ticks(system, failed("secret in flight"), failed("secret unread"))
-    eventually(lambda: len(llm.requests) == 4)
+    eventually(lambda: len(llm.requests) == 5)
 
-    assert erase(system, "ada") == 1
+    erase(system, "ada")
     assert listed(system) == []
     assert len(listed(system, tenant="acme")) == 1
     erase(system, None, "acme")
     llm.released.set()
     send_ticks(system, failed("afresh"))
-    assert system.read(system.topics.lessons, 4)[-1]["text"] == "Beware afresh"
+    assert system.read(system.topics.lessons, 5)[-1]["text"] == "Beware afresh"
     assert "secret unread" not in llm.reflected()
 
     reflector.stop()
+    assert erase(system, "cy") == 1
     restore()
     assert listed(system) == listed(system, tenant="acme") == []
     system.start("reflector", **options)
@@ -207,6 +211,27 @@ def test_erased_lessons_stay_erased(system, llm):
 
     kept = [entry.lesson.text for entry in system.operate(after_compaction).values() if entry]
     assert sorted(kept) == ["Beware afresh", "Beware kept"]
+
+
+def test_on_redis_cluster_an_outage_is_waited_out(settings, tmp_path):
+    options = {"cluster-enabled": "yes", "cluster-port": free_port(), "cluster-announce-ip": "127.0.0.1"}
+    with (
+        LocalRedis(tmp_path / "redis", free_port(), options=options) as node,
+        System(changed(settings, redis=node.url, redis_cluster=True), tmp_path) as system,
+        redis.Redis(node.host, node.port) as client,
+    ):
+        client.execute_command("CLUSTER ADDSLOTSRANGE", 0, 16383)
+        reflector = system.start("reflector", max_lessons=1)
+        node.stop()
+        names = [{"tenant": tenant, "agent_id": agent} for tenant in ("*", "a:{b}") for agent in AGENTS]
+        send_ticks(system, *(failed(error, **each) for error in ("quota", "timeout") for each in names))
+        eventually(lambda: "Redis" in probe(reflector, "/readyz").text)
+        node.start()
+        changes = system.read(system.topics.lessons, 3 * len(names))
+        assert sum(each["change"] == "evicted" for each in changes) == len(names)
+        erase(system, None, "*")
+        assert listed(system, tenant="*") == []
+        eventually(lambda: [each.episode_id for each in listed(system, tenant="a:{b}") or ()] == ["timeout"])
 
 
 def test_a_tick_of_a_newer_release_stops_it(system):

@@ -9,6 +9,7 @@ from aiokafka import TopicPartition
 
 from stream.events.internal import Position
 from stream.events.outputs import Tick
+from stream.kafka.log import Span
 from stream.kafka.writing import open_transactions
 from stream.llm.asking import InterruptedAskError, Llm
 from stream.llm.endpoint import NoAnswerError
@@ -38,7 +39,7 @@ class Lane:
         self._paid: dict[tuple[int, int], list[Insight] | None] = {}
         self.partition = TopicPartition(deployment.topics.ticks, number)
         self.committed: Position | None = None
-        self.is_idle = False
+        self._is_idle = False
 
     async def run(self) -> None:
         service = self._service
@@ -50,10 +51,22 @@ class Lane:
                     logger.info("the lessons in Redis will be loaded again", lane=self._number)
                     await service.pause(_PAUSE_SECONDS)
 
+    async def done_through(self, held: Span) -> int:
+        """The offset to report lag from: the end, where only markers and aborted records lie before it."""
+        offset = self.committed.offset if self.committed else held.start
+        if not self._is_idle:
+            return offset
+        # Mostly there is just the marker of the last tick's own transaction.
+        if held.end > offset + 1:
+            async with aclosing(self._deployment.log.read(self.partition, Span(offset, held.end))) as unread:
+                if await anext(unread, None):
+                    return offset
+        return held.end
+
     async def _own(self) -> None:
         """After any error this starts again from what Kafka has."""
         deployment, name = self._deployment, self._deployment.name("reflector", self._number)
-        self.is_idle, self._tally, self._settled_at = False, metrics.Tally(), time.monotonic()
+        self._is_idle, self._tally, self._settled_at = False, metrics.Tally(), time.monotonic()
         async with open_transactions(deployment.settings, name) as writer:
             self._ledger = Ledger(deployment, self._number, writer)
             stored = await self._ledger.open()
@@ -66,7 +79,7 @@ class Lane:
         async with aclosing(self._deployment.log.follow({self.partition: self._position.offset})) as batches:
             async for batch in batches:
                 received = [receive(record) for record in batch.get(self.partition, [])]
-                self.is_idle = not received
+                self._is_idle = not received
                 for run in _runs(received) if self._llm else filter(None, [received]):
                     await self._take(run)
                 if time.monotonic() - self._settled_at >= _BOOKMARK_SECONDS:

@@ -87,14 +87,9 @@ class Lanes(ConsumerRebalanceListener):  # type: ignore[misc]
                 tasks.create_task(run)
 
     async def _report(self) -> None:
-        lanes = [lane for lane, _ in self._owned.values()]
+        lanes = [lane for lane, _ in self._owned.values() if lane.committed]
         held = await self._deployment.log.spans(lane.partition for lane in lanes)
-        # An idle lane has only transaction markers left to read.
-        offsets = {
-            lane.partition: held[lane.partition].end if lane.is_idle else lane.committed.offset
-            for lane in lanes
-            if lane.committed
-        }
+        offsets = {lane.partition: await lane.done_through(held[lane.partition]) for lane in lanes}
         metrics.LAG.set(sum(max(held[each].end - offset, 0) for each, offset in offsets.items()))
         if offsets:
             with suppress(CommitFailedError, IllegalStateError):
