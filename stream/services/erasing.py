@@ -11,11 +11,13 @@ from stream.kafka.topics import DAY_MS, open_admin, topic_configs
 from stream.services.api.upkeep import erase_analytics
 from stream.services.baseline_admin import activate
 from stream.services.deployment import Deployment
+from stream.services.reflector.erasure import erase_lessons
 from stream.state.lane_store import LaneStore
 
 
 @dataclass
 class Erased:
+    lessons: int
     labels: int
     baselines: int
 
@@ -26,8 +28,9 @@ async def erase(deployment: Deployment, tenant: str, agent_id: str | None) -> Er
     # The first mark stopped the workers. The second covers what they had in hand.
     erasure = await _mark(deployment, tenant, agent_id)
     await erase_analytics(deployment, erasure)
+    lessons = await erase_lessons(deployment, erasure)
     labels = await FeedbackLog(deployment.settings, deployment.log).erase(tenant, agent_id)
-    return Erased(labels, await _erase_from_baselines(deployment, erasure))
+    return Erased(lessons, labels, await _erase_from_baselines(deployment, erasure))
 
 
 async def _mark(deployment: Deployment, tenant: str, agent_id: str | None) -> Erasure:
@@ -62,7 +65,7 @@ async def _erase_from_baselines(deployment: Deployment, erasure: Erasure) -> int
 async def time_until_gone(deployment: Deployment) -> dict[str, float | None]:
     """For each topic that may hold episodes' data, the days until Kafka has deleted what it holds now."""
     topics = deployment.topics
-    names = [name for name in astuple(topics) if name not in (topics.progress, topics.catalog, topics.ledger)]
+    names = [name for name in astuple(topics) if name not in (topics.progress, topics.catalog, topics.ledger, topics.judging)]
     async with open_admin(deployment.settings) as admin:
         configs = await topic_configs(admin, names)
     return {name: _days_kept(configs[name]) for name in names}

@@ -34,7 +34,7 @@ def erase(
         known = tenant in await deployment.index.totals() or tenant in deployment.catalog.activations
         erased = await erasing.erase(deployment, tenant, agent_id)
         tell(
-            f"Erased {subject}: its windows, analytics, exemplars and lessons, "
+            f"Erased {subject}: its windows, analytics and exemplars, {erased.lessons:,} lessons, "
             f"{erased.labels:,} labels and {erased.baselines:,} earlier baselines."
             + ("" if known else " No episode of that tenant was known, so check the spelling.")
         )
