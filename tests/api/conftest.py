@@ -1,6 +1,6 @@
 import pytest
 
-from tests.api.harness import Api, new_settings
+from tests.api.harness import TOKENS, Api, new_settings
 from tests.support.system import System
 
 
@@ -18,6 +18,12 @@ def running(kafka_address, redis_url, tmp_path_factory):
 def api(running):
     with Api(running.processes[1]) as client:
         yield client
+
+
+@pytest.fixture(scope="package")
+def guarded(running):
+    """A second api on the same topics, with tokens."""
+    return running.start("api", api_tokens=TOKENS, api_wait_seconds=20, log_level="debug")
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ import pytest
 from stream.settings import Settings
 from tests.support.system import eventually
 
+TOKENS = {"north": "north-0123456789abcdef", "south": ["south-old-0123456789", "south-new-0123456789"]}
 PARTS = {
     "semantic": "semantic_novelty",
     "emotional": "emotional_surprise",
@@ -126,16 +127,16 @@ def expected_day(
     }
 
 
-def assert_close(actual, expected, where):
+def assert_close(actual, expected, where, tolerance=1e-6):
     """`actual` may have more keys."""
     if isinstance(expected, dict):
         for key, value in expected.items():
-            assert_close(actual[key], value, (where, key))
+            assert_close(actual[key], value, (where, key), tolerance)
     elif isinstance(expected, list):
         assert len(actual) == len(expected), where
         for place, (one, other) in enumerate(zip(actual, expected, strict=True)):
-            assert_close(one, other, (where, place))
+            assert_close(one, other, (where, place), tolerance)
     else:
-        assert actual == (pytest.approx(expected, abs=1e-6) if isinstance(expected, float) else expected), (
-            where
-        )
+        assert actual == (
+            pytest.approx(expected, abs=tolerance) if isinstance(expected, float) else expected
+        ), where

@@ -30,6 +30,7 @@ from stream.state.cursor import CursorMovedError
 _PART = "analytics"
 # Under a backlog, larger batches touch each agent's keys less often.
 _BACKLOG_RECORDS, _MOST_RECORDS = 2_048, 16_384
+_NEAR_SECONDS, _BEHIND_SECONDS = 3, 15
 
 _decode_scored = msgspec.json.Decoder(ScoredIn).decode
 _decode_tick = msgspec.json.Decoder(TickIn).decode
@@ -50,6 +51,7 @@ class Ingester:
         # The next offsets that this replica will be handed. Everything before them is counted.
         self._offsets: dict[TopicPartition, int] = {}
         self._progress = asyncio.Condition()
+        self._delay = 0.0
 
     async def run(self) -> None:
         self._service.health.fail(_PART, "starting")
@@ -59,11 +61,14 @@ class Ingester:
                     await self._service.persist(_PART, self._follow)
 
     async def passed(self, offsets: Mapping[TopicPartition, int]) -> None:
-        """Wait until the records at these offsets are counted."""
-        async with self._progress:
-            await self._progress.wait_for(
-                lambda: all(self._offsets.get(each, 0) > offset for each, offset in offsets.items())
-            )
+        """Wait until the records at these offsets are counted, unless that would take long."""
+
+        def is_past() -> bool:
+            return all(self._offsets.get(each, 0) > offset for each, offset in offsets.items())
+
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_NEAR_SECONDS), self._progress:
+                await self._progress.wait_for(lambda: is_past() or self._delay > _BEHIND_SECONDS)
 
     async def _follow(self) -> None:
         """Returns when it has to read from somewhere else."""
@@ -78,7 +83,8 @@ class Ingester:
                 if not await self._settle(records):
                     return
                 oldest = min((each[-1].timestamp for each in records.values()), default=None)
-                metrics.DELAY.set(0 if oldest is None else max(time.time() - oldest / 1000, 0))
+                self._delay = 0 if oldest is None else max(time.time() - oldest / 1000, 0)
+                metrics.DELAY.set(self._delay)
                 async with self._progress:
                     self._offsets |= {partition: each[-1].offset + 1 for partition, each in records.items()}
                     self._progress.notify_all()

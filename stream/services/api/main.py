@@ -31,7 +31,7 @@ class _Server(uvicorn.Server):
 async def run_api(service: Service) -> None:
     app = create_app(service)
     # It serves from the start, so that its probes can say what it is waiting for.
-    with _listen(service.settings) as listener:
+    with listen(service.settings) as listener:
         async with alongside() as tasks:
             serving = tasks.create_task(_serve(service, app, listener))
             async with service.connected() as deployment:
@@ -62,7 +62,7 @@ async def _serve(service: Service, app: FastAPI, listener: socket.socket) -> Non
         await server.serve([listener])
 
 
-def _listen(settings: Settings) -> socket.socket:
+def listen(settings: Settings) -> socket.socket:
     host, port = settings.api_host, settings.api_port
     if not (settings.api_tokens or is_loopback(host)):
         raise SurpriseError(

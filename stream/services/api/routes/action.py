@@ -21,8 +21,6 @@ from stream.services.api.bodies import read_body
 from stream.services.api.intake import FOREIGN_TENANT, Admitted, EpisodeKey, admit
 from stream.services.api.schemas import json_of
 
-# So that the caller's next query finds the episode, unless the analytics are far behind.
-_COUNTING_SECONDS = 0.5
 _SMALL_BODY_BYTES = 64 * 1024
 _STATUS_OF_CAUSE = {FOREIGN_TENANT: 403, "too_large": 413}
 _NOT_YET = (
@@ -92,11 +90,11 @@ def _admit_all(body: bytes, token_tenant: str | None) -> tuple[list[Admitted], b
 
 
 async def _until_counted(backend: Backend, answers: Iterable[Answer]) -> None:
+    """So that the caller's next query finds them."""
     records = [record for answer in answers for record in (answer.scored, answer.tick) if record]
     records.sort(key=lambda record: record.offset)
     last = {TopicPartition(record.topic, record.partition): record.offset for record in records}
-    with suppress(TimeoutError):
-        await asyncio.wait_for(backend.ingester.passed(last), _COUNTING_SECONDS)
+    await backend.ingester.passed(last)
 
 
 def _reply(answers: dict[EpisodeKey, Answer], is_bundle: bool) -> Response:

@@ -72,6 +72,7 @@ function showTimeline(chosenHours, allHours) {
 
 export function showSurprises(day, actions) {
   byId("surprises").replaceChildren(...day.top_surprises.map((each) => surpriseCard(each, actions)));
+  byId("note").hidden = day.top_surprises.length === 0;
   byId("empty").hidden = day.top_surprises.length > 0;
   byId("empty").textContent = day.total_episodes
     ? "Nothing was that surprising on this day. Choose “Every episode” to see what came closest."

@@ -1,0 +1,209 @@
+"""The analytics through kills, replicas, erasures, and a Redis that loses its data."""
+
+import time
+
+import pytest
+import redis
+from confluent_kafka.admin import AdminClient
+
+from stream.cli.operating import operate
+from stream.events.internal import Erasure
+from stream.services.api.upkeep import discard_analytics, erase_analytics
+from stream.state.analytics.store import FORMAT_VERSION
+from tests.api.harness import Api, expected_day, make_scored, new_settings
+from tests.support.system import System, eventually, metric
+
+DAY = "2025-03-10"
+
+
+class Analytics:
+    """An api without workers, everything that was put in its scored topic, and its keys in Redis."""
+
+    def __init__(self, system):
+        self.system, self.outputs = system, []
+        self.redis = redis.Redis.from_url(system.settings.redis.get_secret_value())
+        self.api = Api(system.start("api", api_wait_seconds=0.1))
+
+    def send(self, count, tenant, **changes):
+        seed = len(self.outputs)
+        made = [
+            each | changes for each in make_scored(count, DAY, tenant=tenant, seed=seed, prefix=f"{seed}.")
+        ]
+        self.system.send(made, topic=self.system.topics.scored)
+        self.outputs += made
+
+    def assert_right(self, tenant):
+        self.api.wait_for(self.outputs, date=DAY, tenant=tenant)
+        for query in ({}, {"agent_id": "agent-0"}, {"min_novelty": 0.5, "tz": "Asia/Kolkata"}):
+            self.api.assert_agrees(self.outputs, date=DAY, tenant=tenant, limit=100, **query)
+
+    def erase(self, tenant, agent_id):
+        erasure = Erasure(tenant=tenant, agent_id=agent_id, at=time.time())
+        operate(self.system.settings, lambda deployment: erase_analytics(deployment, erasure))
+        self.outputs = [
+            each
+            for each in self.outputs
+            if each["tenant"] != tenant or agent_id not in (None, each["agent_id"])
+        ]
+
+    def find_keys(self, pattern="*"):
+        return self.redis.keys(f"{self.system.settings.deployment_name}:{{analytics}}:{pattern}")
+
+    def copy(self):
+        """Taken again if the api wrote meanwhile."""
+        while True:
+            first, second = ({key: self.redis.dump(key) for key in self.find_keys()} for _ in range(2))
+            if first == second:
+                return first
+
+    def restore(self, copy):
+        with self.redis.pipeline(transaction=True) as change:
+            change.delete(*self.find_keys())
+            for key, value in copy.items():
+                change.restore(key, 3_600_000, value)
+            change.execute()
+
+    def holds(self, text):
+        read = {
+            b"string": lambda key: [self.redis.get(key) or b""],
+            b"hash": self.redis.hvals,
+            b"list": lambda key: self.redis.lrange(key, 0, -1),
+            b"none": lambda key: [],
+        }
+        return any(
+            text.encode() in value for key in self.find_keys() for value in read[self.redis.type(key)](key)
+        )
+
+
+@pytest.fixture(scope="module")
+def analytics(kafka_address, redis_url, tmp_path_factory):
+    with System(new_settings(kafka_address, redis_url), tmp_path_factory.mktemp("recovery")) as system:
+        yield Analytics(system)
+
+
+def test_two_replicas_and_a_kill_count_each_episode_once(analytics, tenant):
+    replicas = analytics.api, Api(analytics.system.start("api", api_wait_seconds=0.1))
+    for _ in range(8):
+        analytics.send(500, tenant)
+    analytics.assert_right(tenant)
+    counted = "surprise_analytics_episodes_total"
+    eventually(lambda: sum(metric(each.process, counted) for each in replicas) == 4_000)
+
+    analytics.restore({})  # Both start a rebuild, and one dies in the middle of it.
+    analytics.send(3_000, tenant)
+    eventually(lambda: replicas[0].day(date=DAY, tenant=tenant)["total_episodes"])
+    replicas[0].process.kill()
+    analytics.api = replicas[1]
+    analytics.send(100, tenant)
+    analytics.assert_right(tenant)
+
+
+def test_a_restart_goes_on_where_it_stopped(analytics, tenant):
+    analytics.send(300, tenant)
+    analytics.api.process.stop()
+    assert analytics.api.process.exit_code == 0
+    analytics.send(300, tenant)
+    analytics.api = Api(analytics.system.start("api", api_wait_seconds=0.1))
+    analytics.assert_right(tenant)
+    assert metric(analytics.api.process, "surprise_analytics_rebuilds_total") == 0
+
+
+def test_a_redis_that_lost_writes_or_its_cursor_is_caught_up(analytics, tenant):
+    analytics.send(1_000, tenant)
+    analytics.assert_right(tenant)
+    copy = analytics.copy()
+    analytics.send(3_000, tenant)
+    analytics.assert_right(tenant)
+    analytics.restore(copy)
+    analytics.assert_right(tenant)
+
+    operate(analytics.system.settings, discard_analytics)
+    analytics.send(1, tenant)
+    analytics.assert_right(tenant)
+
+
+def test_an_erased_agent_is_gone_for_good_and_others_come_forward(analytics, tenant):
+    analytics.send(1_500, tenant)
+    analytics.send(3_000, tenant, agent_id="loud", surprise=1.0, novelty_score=1.0, content="A secret")
+    analytics.send(50, f"{tenant}2", agent_id="loud")
+    analytics.assert_right(tenant)
+    eventually(
+        lambda: analytics.find_keys(f"*{tenant}:all:*:surprise")
+    )  # Folded, so that others are crowded out.
+    copy, erased_id = analytics.copy(), analytics.outputs[-51]["id"]
+
+    def assert_forgotten():
+        analytics.assert_right(tenant)
+        analytics.assert_right(f"{tenant}2")
+        assert not analytics.holds("A secret")
+        assert "loud" not in analytics.api.read("/agents", date=DAY, tenant=tenant)["agents"]
+        label = {"id": erased_id, "surprising": True}
+        eventually(lambda: analytics.api.post("/memory/feedback", json=label).status_code == 404)
+
+    assert analytics.holds("A secret")
+    analytics.erase(tenant, "loud")
+    assert not analytics.holds("A secret")
+    assert_forgotten()
+    analytics.send(5, tenant, agent_id="agent-0")
+    for older in (copy, {}):
+        analytics.restore(older)
+        assert "A secret" not in str(analytics.api.day(date=DAY, tenant=tenant))
+        assert_forgotten()
+
+    analytics.send(5, tenant, agent_id="loud")  # It may come back with new episodes.
+    analytics.assert_right(tenant)
+
+
+def test_an_erased_tenant_leaves_no_key(analytics, tenant):
+    for name in (tenant, f"{tenant}2"):
+        analytics.send(100, name)
+        analytics.assert_right(name)
+    analytics.erase(tenant, None)
+    assert analytics.find_keys(f"*:{tenant}:*") == []
+    assert not analytics.holds(f" {tenant} ")
+    analytics.assert_right(tenant)
+    analytics.assert_right(f"{tenant}2")
+
+
+def test_memory_levels_off_and_every_key_expires(analytics, tenant):
+    def used_after(count):
+        analytics.send(count, tenant, agent_id="agent-0", created_at=f"{DAY}T08:00:00+00:00")
+        wanted = expected_day(analytics.outputs, DAY, tenant=tenant, limit=0)["total_episodes"]
+        eventually(lambda: analytics.api.day(date=DAY, tenant=tenant)["total_episodes"] == wanted)
+        (texts,) = analytics.find_keys(f"*:{tenant}:[0-9]*:details")
+        eventually(lambda: analytics.redis.hlen(texts) < 200 + 512)
+        return sum(analytics.redis.memory_usage(key) or 0 for key in analytics.find_keys(f"*:{tenant}:*"))
+
+    # The unfolded rows alone may take this much, and 22,000 episodes would take 5 MB.
+    assert max(used_after(2_000), used_after(20_000)) < 600_000
+    assert all(0 < analytics.redis.ttl(key) <= 30 * 86_400 for key in analytics.find_keys())
+
+
+def test_without_a_worker_an_episode_is_accepted_for_later(analytics):
+    response = analytics.api.post("/memory/action", json={"content": "Anybody there?"})
+    assert response.status_code == 202
+    (published,) = analytics.system.read(analytics.system.topics.episodes, 1)
+    assert published == {"id": response.json()["id"], "content": "Anybody there?"}
+
+
+def test_a_recreated_scored_topic_is_counted_from_its_start(analytics, tenant):
+    analytics.send(50, tenant)
+    analytics.assert_right(tenant)
+    analytics.api.process.kill()
+    admin, scored = (
+        AdminClient({"bootstrap.servers": analytics.system.settings.kafka}),
+        analytics.system.topics.scored,
+    )
+    admin.delete_topics([scored])[scored].result()
+    eventually(lambda: scored not in admin.list_topics().topics)
+    analytics.api = Api(analytics.system.start("api"))
+    analytics.outputs = []
+    analytics.send(20, tenant)
+    analytics.assert_right(tenant)
+
+
+def test_analytics_of_a_later_release_are_left_alone(analytics):
+    (cursor,) = analytics.find_keys("*:cursor")
+    analytics.redis.set(cursor, f'{{"version": {FORMAT_VERSION + 1}}}')
+    assert analytics.api.process.wait(30) == 1
+    assert "upgrade surprise-stream" in analytics.api.process.log_tail()

@@ -1,0 +1,74 @@
+"""OTLP/HTTP."""
+
+import gzip
+
+import pytest
+from google.rpc.status_pb2 import Status
+from opentelemetry.exporter.otlp.proto.http import Compression
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+
+from tests.api.harness import assert_close
+from tests.formats.spans import TOOL, Recorder, otlp_json
+from tests.support.system import eventually
+
+PROTOBUF = {"Content-Type": "application/x-protobuf"}
+JSON = {"Content-Type": "application/json; charset=utf-8"}
+
+
+@pytest.mark.parametrize("compression", list(Compression), ids=lambda each: each.value)
+def test_the_sdks_failing_tool_call_becomes_a_deep_tick(api, tenant, compression):
+    provider = TracerProvider(resource=Resource({"service.name": "coder", "surprise.tenant": tenant}))
+    provider.add_span_processor(
+        SimpleSpanProcessor(OTLPSpanExporter(f"{api.url}/v1/traces", compression=compression))
+    )
+    with (
+        pytest.raises(TimeoutError),
+        provider.get_tracer("test").start_as_current_span("call", attributes=TOOL),
+    ):
+        raise TimeoutError("no answer")
+    provider.shutdown()
+    eventually(lambda: api.read("/agents/coder/novelty", tenant=tenant)["recent_ticks"])
+    expected = {"depth_counts": {"deep": 1}, "signal_counts": {"tool_failure": 1}}
+    assert_close(api.read("/agents/coder/novelty", tenant=tenant), expected, compression)
+
+
+def test_one_bad_span_is_a_partial_success_in_either_encoding(api, tenant):
+    own = TOOL | {"surprise.tenant": tenant}
+    request = Recorder().add(own).add({"http.method": "GET"}).add(own).request()
+    request.resource_spans[0].scope_spans[0].spans[2].end_time_unix_nano = 2**62  # The year 2116.
+
+    response = api.post("/v1/traces", content=request.SerializeToString(), headers=PROTOBUF)
+    assert (response.status_code, response.headers["Content-Type"]) == (200, "application/x-protobuf")
+    partial = ExportTraceServiceResponse.FromString(response.content).partial_success
+    assert partial.rejected_spans == 1
+    assert "created_at" in partial.error_message
+    as_json = api.post("/v1/traces", json=otlp_json(request)).json()
+    assert as_json == {"partialSuccess": {"rejectedSpans": "1", "errorMessage": partial.error_message}}
+
+    # The good span came twice, and counts once. An episode sent after it shows that both have been read.
+    api.post("/memory/action", json={"tenant": tenant, "agent_id": "shop", "trace": {"success": True}})
+    assert api.read("/agents/shop/novelty", tenant=tenant)["recent_ticks"] == 2
+
+
+def test_an_empty_request_is_a_full_success(api):
+    response = api.post("/v1/traces", content=b"", headers=PROTOBUF)
+    assert (response.status_code, response.content) == (200, b"")
+    assert api.post("/v1/traces", content=b"{}", headers=JSON).json() == {}
+
+
+def test_a_failure_is_a_status_in_the_requests_encoding(api):
+    unreadable = api.post("/v1/traces", content=b"\xff\xff\xff", headers=PROTOBUF)
+    assert unreadable.status_code == 400
+    assert "not an OTLP trace request" in Status.FromString(unreadable.content).message
+    as_json = api.post("/v1/traces", content=b"{", headers=JSON)
+    assert (as_json.status_code, list(as_json.json())) == (400, ["message"])
+    huge = gzip.compress(bytes(40_000_000), 1)
+    assert (
+        api.post("/v1/traces", content=huge, headers=PROTOBUF | {"Content-Encoding": "gzip"}).status_code
+        == 413
+    )
+    assert api.post("/v1/traces", content=b"{}", headers={"Content-Type": "text/plain"}).status_code == 415
