@@ -5,6 +5,7 @@ Name cases as arguments to run only those.
 """
 
 import asyncio
+import logging
 import os
 import sys
 import time
@@ -147,6 +148,7 @@ def compare(servers: dict[str, str], name: str) -> None:
 
 def main() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the command line sets it
+    logging.getLogger("aiokafka").setLevel(logging.ERROR)  # It warns while a new topic finds its leader.
     if unknown := set(sys.argv[1:]) - CASES.keys():
         sys.exit(f"There is no case {', '.join(unknown)}. Choose among {', '.join(CASES)}.")
     with (
