@@ -36,6 +36,9 @@ _TOO_DEEP = f"the record is nested more than {limits.MAX_NESTING} levels deep; f
 # A number such as 1e15 is four times as long once written again, so smaller records always fit.
 _MAY_OUTGROW_BYTES = 128 * 1024
 
+# Keys of somatic_7d that must hold a number, and so need no check of depth or size.
+_NUMBERS_ONLY = {"valence", "arousal"}
+
 _decode = msgspec.json.Decoder(Episode).decode
 
 
@@ -68,7 +71,7 @@ def decode_episode(raw: bytes | None) -> Episode:
         raise RejectedError("too_large", _TOO_DEEP) from None
     if not episode.content and episode.embedding is None and episode.trace is None:
         raise RejectedError("empty", "the episode is empty; send content, an embedding or a trace")
-    if episode.metadata or episode.somatic_7d:
+    if episode.metadata or (episode.somatic_7d and not episode.somatic_7d.keys() <= _NUMBERS_ONLY):
         _check_nesting(episode.metadata, episode.somatic_7d)
         if len(raw) > _MAY_OUTGROW_BYTES:
             _check_written_size(episode)

@@ -20,10 +20,9 @@ class NoveltyBreakdown(Struct, gc=False):
     contextual_mismatch: float
 
 
-class Scored(Struct, kw_only=True, gc=False):
+class Scored(Struct, gc=False):
     """An episode with its scores."""
 
-    schema_version: int = SCHEMA_VERSION
     id: str
     tenant: str
     agent_id: str
@@ -46,6 +45,7 @@ class Scored(Struct, kw_only=True, gc=False):
     salience_score: float
     provisional: bool
     baseline_version: str | None
+    schema_version: int = SCHEMA_VERSION
     embedding: bytes | UnsetType = UNSET
     embedding_model: str | UnsetType | None = UNSET
 

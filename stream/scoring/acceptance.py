@@ -34,7 +34,7 @@ def accept(
     if episode.trace is not None:
         _check_tools(episode.trace)
     embedding = None if episode.embedding is None else _float32_bytes(episode.embedding)
-    return AcceptedEpisode(
+    accepted = AcceptedEpisode(
         schema_version=SCHEMA_VERSION,
         id=fallback_id if episode.id is None or episode.id == "" else str(episode.id),
         tenant=name_or_default(episode.tenant),
@@ -47,16 +47,17 @@ def accept(
         arousal=arousal,
         embedding=embedding,
         embedding_model=episode.embedding_model or None if embedding else None,
-        trace=episode.trace,
-        session_id=episode.session_id,
-        tags=episode.tags,
-        metadata=episode.metadata,
-        somatic_7d=somatic,
-        emotional_8d=episode.emotional_8d,
-        salience_score=0.5 if episode.salience_score is None else episode.salience_score,
-        importance_score=0.5 if episode.importance_score is None else episode.importance_score,
-        backfill=bool(episode.backfill),
     )
+    # Python builds a dict for a call with more than 15 keywords, which doubles its cost.
+    accepted.trace, accepted.somatic_7d, accepted.emotional_8d = episode.trace, somatic, episode.emotional_8d
+    accepted.session_id, accepted.tags, accepted.metadata = episode.session_id, episode.tags, episode.metadata
+    if episode.salience_score is not None:
+        accepted.salience_score = episode.salience_score
+    if episode.importance_score is not None:
+        accepted.importance_score = episode.importance_score
+    if episode.backfill:
+        accepted.backfill = True
+    return accepted
 
 
 def _created_at(given: str | float | None, received_at: float) -> datetime:

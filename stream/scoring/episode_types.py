@@ -27,6 +27,8 @@ class TypeTable:
         for keyword, pattern, name in self._keywords:
             # The substring test is several times cheaper than the search.
             if keyword in lowered:
+                if f" {keyword}" in lowered:
+                    return name
                 for match in pattern.finditer(content):
                     if _starts_word(content, match.start()):
                         return name

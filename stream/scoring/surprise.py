@@ -3,6 +3,7 @@
 Arrays here have a row for each signal and a column for each episode.
 """
 
+from itertools import repeat
 from math import log
 from typing import NamedTuple
 
@@ -55,7 +56,7 @@ def appraise(
         evidence_of(rarities, calibration), scene.repeats, calibration, settings.flagged_share
     )
     shown = on_scale(rarities, settings.flagged_share).round(3).T.tolist()
-    signals = [dict(zip(_NAMES, values)) for values in shown]  # noqa: B905
+    signals = list(map(dict, map(zip, repeat(_NAMES), shown)))
     shares = np.minimum(rarities, _PLAINLY_RARE) * weights_of(calibration)[:, None]
     return Appraisal(surprise.tolist(), signals, _reasons(scene, surprise, shares))
 

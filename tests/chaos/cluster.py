@@ -77,9 +77,12 @@ class Cluster:
         """Every worker is ready and commits again. Nothing but a fault may have ended a process."""
         for worker in self.workers:
             self._until(worker, lambda each: '"event": "started"' in each.log_path.read_text())
-            self._until(worker, lambda each: probe(each, "/readyz").is_success)
+            self._until(worker, self.is_ready)
             commits = metric(worker, "surprise_commits_total")
             self._until(worker, lambda each, before=commits: metric(each, "surprise_commits_total") > before)
+
+    def is_ready(self, process):
+        return probe(process, "/readyz").is_success
 
     def check_running(self):
         for process in [*self.workers, *self.services.values()]:

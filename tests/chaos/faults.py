@@ -13,7 +13,7 @@ from aiokafka import TopicPartition
 from stream.kafka.writing import publish
 from tests.chaos.cluster import OTHER_SERVICES
 from tests.chaos.worker import TRIPWIRES
-from tests.support.system import eventually, metric, probe
+from tests.support.system import eventually, metric
 
 
 def _trip(cluster, chance, step, signal_name):
@@ -40,7 +40,7 @@ def pause_worker_until_its_partitions_have_moved(cluster, chance):
     eventually(lambda: psutil.Process(worker.pid).status() == psutil.STATUS_STOPPED)
     others = [each for each in cluster.workers if each is not worker]
     eventually(lambda: sum(metric(each, "surprise_lanes") for each in others) == cluster.settings.partitions)
-    eventually(lambda: all(probe(each, "/readyz").is_success for each in others))
+    eventually(lambda: all(map(cluster.is_ready, others)))
     time.sleep(chance.uniform(0.2, 1))
     os.kill(worker.pid, signal.SIGCONT)
 
@@ -77,7 +77,7 @@ def flush_redis(cluster, _):
 
 def fill_redis(cluster, chance):
     cluster.redis_client.config_set("maxmemory", 1)
-    eventually(lambda: not all(probe(each, "/readyz").is_success for each in cluster.workers), seconds=30)
+    eventually(lambda: not all(map(cluster.is_ready, cluster.workers)), seconds=30)
     time.sleep(chance.uniform(0, 2))
     cluster.redis_client.config_set("maxmemory", 0)
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from stream.kafka.progress import read_progress
 from tests.chaos.checker import check
+from tests.chaos.downstream import check_downstream
 from tests.chaos.faults import FAULTS
 from tests.chaos.load import Load
 from tests.support.system import eventually
@@ -39,7 +40,9 @@ def run_chaos(cluster, faults, *, episodes, rate, seed, say=print):
         for _ in range(2):  # Once more, for a commit whose markers were still being written.
             eventually(lambda: cluster.system.operate(is_drained), _DRAIN_SECONDS)
     cluster.check_running()
-    return check(cluster.settings, cluster.system.topics, load), load
+    counts = check(cluster.settings, cluster.system.topics, load)
+    counts.update(check_downstream(cluster))
+    return counts, load
 
 
 async def is_drained(deployment):

@@ -1,7 +1,6 @@
 """Joins Faust's chunks to the lanes that this worker owns."""
 
 import asyncio
-import gc
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -16,6 +15,7 @@ from stream.services.runtime import Service, alongside
 from stream.services.worker import metrics
 from stream.services.worker.inbox import Inbox
 from stream.services.worker.lane import Lane, Shared
+from stream.services.worker.memory import tune_for_batches
 from stream.services.worker.rounds import Rounds
 
 # Shared among the lanes, these bound a worker's memory under any backlog.
@@ -127,8 +127,6 @@ async def run_worker(service: Service) -> None:
         app.read(deployment.topics.inputs)
         reports = service.repeat("lag report", _REPORT_SECONDS, lambda: lanes.report(app))
         async with app.running(), alongside(app.until_crash(), reports):
-            # A batch is thousands of short-lived objects without cycles; collecting among them is waste.
-            gc.freeze()
-            gc.set_threshold(100_000)
+            tune_for_batches()
             await service.stopping.wait()
             await lanes.finish()
