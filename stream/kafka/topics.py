@@ -64,7 +64,8 @@ class Topics:
     def per_lane(self) -> tuple[str, ...]:
         """Written to by lane number, so each needs a partition for every lane."""
         outputs = self.scored, self.ticks, self.rejected, self.consolidated, self.lessons, self.verdicts
-        return *outputs, self.forwarded, self.history, self.progress, self.ledger, self.receipts, self.lessonbook
+        own = self.forwarded, self.history, self.progress, self.ledger, self.receipts, self.lessonbook
+        return *outputs, *own
 
     @property
     def single(self) -> tuple[str, ...]:

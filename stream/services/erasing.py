@@ -65,7 +65,8 @@ async def _erase_from_baselines(deployment: Deployment, erasure: Erasure) -> int
 async def time_until_gone(deployment: Deployment) -> dict[str, float | None]:
     """For each topic that may hold episodes' data, the days until Kafka has deleted what it holds now."""
     topics = deployment.topics
-    names = [name for name in astuple(topics) if name not in (topics.progress, topics.catalog, topics.ledger, topics.judging)]
+    bookkeeping = topics.progress, topics.catalog, topics.ledger, topics.judging
+    names = [name for name in astuple(topics) if name not in bookkeeping]
     async with open_admin(deployment.settings) as admin:
         configs = await topic_configs(admin, names)
     return {name: _days_kept(configs[name]) for name in names}

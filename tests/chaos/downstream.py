@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from contextlib import suppress
 
 from tests.api.harness import Api
 from tests.chaos.checker import read_partition
@@ -19,9 +18,11 @@ def check_downstream(cluster):
             yield from (json.loads(value) for _, value in read_partition(cluster.settings, topic, lane))
 
     def wait_until(condition):
-        with suppress(AssertionError):
-            return eventually(lambda: cluster.check_running() or condition(), _CATCH_UP_SECONDS)
-        counts["lost"] += 1
+        try:
+            eventually(lambda: cluster.check_running() or condition(), _CATCH_UP_SECONDS)
+        except AssertionError as error:
+            print(error)
+            counts["lost"] += 1
 
     if "api" in cluster.services:
         days = Counter((each["tenant"], each["created_at"][:10]) for each in values(topics.scored))
