@@ -1,5 +1,6 @@
 """The analytics through kills, replicas, erasures, and a Redis that loses its data."""
 
+import json
 import time
 
 import pytest
@@ -202,8 +203,11 @@ def test_a_recreated_scored_topic_is_counted_from_its_start(analytics, tenant):
     analytics.assert_right(tenant)
 
 
-def test_analytics_of_a_later_release_are_left_alone(analytics):
+def test_an_earlier_format_is_built_again_and_a_later_one_left_alone(analytics):
     (cursor,) = analytics.find_keys("*:cursor")
+    rebuilds = metric(analytics.api.process, "surprise_analytics_rebuilds_total")
+    analytics.redis.set(cursor, json.dumps(json.loads(analytics.redis.get(cursor)) | {"version": 1}))
+    eventually(lambda: metric(analytics.api.process, "surprise_analytics_rebuilds_total") > rebuilds)
     analytics.redis.set(cursor, f'{{"version": {FORMAT_VERSION + 1}}}')
     assert analytics.api.process.wait(30) == 1
     assert "upgrade surprise-stream" in analytics.api.process.log_tail()

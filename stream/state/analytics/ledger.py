@@ -27,19 +27,24 @@ BLOCK_SLOTS = 48
 BLOCK_MS = BLOCK_SLOTS * SLOT_MS
 
 _HUNDREDTHS = 101
-_COUNT_BYTES = 4
 
 # `ms` counts from the block's start, `agent` is a hash, and `offset` is in the scored topic.
 ROW = np.dtype([("ms", "<u4"), ("agent", "<u8"), ("offset", "<u8"), ("scores", "<u4", len(SCORES))])
 CELL = np.dtype([("slot", "u1"), ("hundredth", "u1"), ("count", "<u4"), ("sums", "<u8", len(SCORES))])
+# `lengths` says how many of a summary's bytes hold every cell from each hundredth up.
+_HEADER = np.dtype([("lengths", "<u4", _HUNDREDTHS), ("counts", "<u4", BLOCK_SLOTS), ("leaders", "<u4")])
 
 
 class Summary(NamedTuple):
-    cells: Table
+    counts: Table  # of all episodes, by slot
     leaders: Table  # best first
+    cells: Table  # highest first, so that a reader may stop at its threshold
 
     def encode(self) -> bytes:
-        return len(self.cells).to_bytes(_COUNT_BYTES) + self.cells.tobytes() + self.leaders.tobytes()
+        cells_from = np.bincount(self.cells["hundredth"], minlength=_HUNDREDTHS)[::-1].cumsum()[::-1]
+        lengths = _HEADER.itemsize + self.leaders.nbytes + cells_from * CELL.itemsize
+        header = np.array((lengths, self.counts, len(self.leaders)), _HEADER)
+        return header.tobytes() + self.leaders.tobytes() + self.cells.tobytes()
 
 
 def decode_rows(raw: bytes | None) -> Table:
@@ -47,9 +52,12 @@ def decode_rows(raw: bytes | None) -> Table:
 
 
 def decode_summary(raw: bytes | None) -> Summary:
-    raw = raw or bytes(_COUNT_BYTES)
-    cells = np.frombuffer(raw, CELL, int.from_bytes(raw[:_COUNT_BYTES]), _COUNT_BYTES)
-    return Summary(cells, np.frombuffer(raw, ROW, offset=_COUNT_BYTES + cells.nbytes))
+    raw = raw or bytes(_HEADER.itemsize)
+    (header,) = np.frombuffer(raw, _HEADER, 1)
+    leaders = np.frombuffer(raw, ROW, header["leaders"], _HEADER.itemsize)
+    return Summary(
+        header["counts"], leaders, np.frombuffer(raw, CELL, offset=_HEADER.itemsize + leaders.nbytes)
+    )
 
 
 def score_of(rows: Table, measure: Measure) -> Table:
@@ -76,14 +84,15 @@ def ranked(rows: Table, measure: Measure) -> Table:
 def fold(summaries: Sequence[Summary], rows: Table, measure: Measure) -> Summary:
     cells = np.concatenate([cells_of(rows, measure), *(each.cells for each in summaries)])
     candidates = np.concatenate([rows, *(each.leaders for each in summaries)])
-    return Summary(_merged(cells), _leaders(ranked(candidates, measure)))
+    counts = np.bincount(cells["slot"], cells["count"], BLOCK_SLOTS).astype(np.int64)
+    return Summary(counts, _leaders(ranked(candidates, measure)), _merged(cells)[::-1])
 
 
 def _merged(cells: Table) -> Table:
-    places = cells["slot"].astype(np.intp) * _HUNDREDTHS + cells["hundredth"]
+    places = cells["hundredth"].astype(np.intp) * BLOCK_SLOTS + cells["slot"]
     taken, into = np.unique(places, return_inverse=True)
     merged = np.zeros(len(taken), CELL)
-    merged["slot"], merged["hundredth"] = np.divmod(taken, _HUNDREDTHS)
+    merged["hundredth"], merged["slot"] = np.divmod(taken, BLOCK_SLOTS)
     merged["count"] = np.bincount(into, cells["count"])
     for column in range(len(SCORES)):
         merged["sums"][:, column] = np.bincount(into, cells["sums"][:, column])

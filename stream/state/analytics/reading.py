@@ -1,6 +1,7 @@
 """Questions to the analytics."""
 
 from collections.abc import Callable, Mapping
+from importlib.resources import files
 from typing import Any, NamedTuple
 
 import msgspec
@@ -28,6 +29,7 @@ from stream.state.analytics.ledger import (
 
 HOURS = 24
 _OTHER_DAY = HOURS
+_READ = files("stream.state.analytics").joinpath("read.lua").read_text(encoding="utf-8")
 
 # A day: the local hour of each of its quarters of an hour, which are numbered from the epoch.
 Day = Mapping[int, int]
@@ -71,6 +73,7 @@ class AnalyticsReader:
     def __init__(self, redis: Redis, keys: AnalyticsKeys, is_erased: Callable[[str, str, int], bool]) -> None:
         """`is_erased` hides what a restored Redis has yet to forget again."""
         self._redis: Any = redis
+        self._read = redis.register_script(_READ)
         self._keys, self._is_erased = keys, is_erased
 
     async def day(self, day: Day, selection: Selection) -> DayTotals:
@@ -78,11 +81,12 @@ class AnalyticsReader:
         for block, rows, summary in await self._ledgers(day, selection):
             first = block * BLOCK_SLOTS
             hours = np.array([day.get(first + slot, _OTHER_DAY) for slot in range(BLOCK_SLOTS)])
-            for cells in (summary.cells, cells_of(rows, selection.measure)):
-                episodes += int(cells["count"][hours[cells["slot"]] != _OTHER_DAY].sum())
-                tally += _by_hour(cells[cells["hundredth"] >= selection.least_hundredth], hours)
-            for some in (summary.leaders, rows):
-                candidates += _best(some, block, hours, selection)
+            counts = summary.counts + np.bincount(rows["ms"] // SLOT_MS, minlength=BLOCK_SLOTS)
+            episodes += int(counts[hours != _OTHER_DAY].sum())
+            chosen = _selected(rows, hours, selection)
+            tally += _by_hour(summary.cells, hours) + _by_hour(cells_of(chosen, selection.measure), hours)
+            for best in (_selected(summary.leaders, hours, selection), ranked(chosen, selection.measure)):
+                candidates += _candidates(best[: selection.limit], block, selection.measure)
         selected, *sums = tally[:, :HOURS]
         top = await self._with_texts(selection.tenant, sorted(candidates)[: selection.limit])
         return DayTotals(episodes, selected, dict(zip(SCORES, np.divide(sums, MILLION), strict=True)), top)
@@ -104,12 +108,12 @@ class AnalyticsReader:
         return recent_ids.senders_in(bucket or b"", episode_id)
 
     async def _ledgers(self, day: Day, selection: Selection) -> list[tuple[int, Table, Summary]]:
+        """Their summaries hold only the cells that reach the threshold."""
         agent = None if selection.agent_id is None else agent_hash(selection.agent_id)
         blocks = _blocks(day)
         ledgers = [self._keys.ledger(Ledger(selection.tenant, block, agent)) for block in blocks]
-        # In one call, so that no fold comes between a ledger's rows and its summary.
         keys = [key for each in ledgers for key in (each.rows, getattr(each, selection.measure))]
-        values = await self._redis.mget(keys) if keys else []
+        values = await self._read(keys, [selection.least_hundredth]) if keys else []
         return list(
             zip(blocks, map(decode_rows, values[::2]), map(decode_summary, values[1::2]), strict=True)
         )
@@ -138,13 +142,17 @@ def _by_hour(cells: Table, hours: Table) -> Table:
     return np.array([np.bincount(into, column, HOURS + 1) for column in (cells["count"], *cells["sums"].T)])
 
 
-def _best(rows: Table, block: int, hours: Table, selection: Selection) -> list[_Candidate]:
+def _selected(rows: Table, hours: Table, selection: Selection) -> Table:
     wanted = hours[rows["ms"] // SLOT_MS] != _OTHER_DAY
     wanted &= hundredth_of(rows, selection.measure) >= selection.least_hundredth
-    best, column = ranked(rows[wanted], selection.measure)[: selection.limit], SCORES.index(selection.measure)
+    return rows.compress(wanted)
+
+
+def _candidates(rows: Table, block: int, measure: Measure) -> list[_Candidate]:
+    column = SCORES.index(measure)
     return [
         _Candidate(-scores[column], block * BLOCK_MS + ms, agent, offset, scores)
         for ms, agent, offset, scores in zip(
-            *(best[name].tolist() for name in rows.dtype.names or ()), strict=True
+            *(rows[name].tolist() for name in rows.dtype.names or ()), strict=True
         )
     ]

@@ -14,8 +14,8 @@ from stream.settings import Settings
 from stream.state.analytics.keys import AnalyticsKeys
 from stream.state.cursor import CursorMovedError
 
-# Of all the analytics' keys.
-FORMAT_VERSION = 1
+# Of all the analytics' keys. Those of an earlier format are built again from Kafka.
+FORMAT_VERSION = 2
 
 _COMMIT = files("stream.state.analytics").joinpath("commit.lua").read_text(encoding="utf-8")
 _DAY_MS = 86_400_000
@@ -45,7 +45,7 @@ def decode_cursor(raw: bytes | None) -> Cursor:
         version = msgspec.json.decode(raw or b"", type=_Versioned).version
         if version > FORMAT_VERSION:
             raise SurpriseError(f"the analytics in Redis are in format {version}; upgrade surprise-stream")
-        return msgspec.json.decode(raw or b"", type=Cursor)
+        return msgspec.json.decode(raw or b"", type=Cursor) if version == FORMAT_VERSION else Cursor()
     except msgspec.DecodeError:
         return Cursor()  # Missing or damaged. Kafka has it all.
 
