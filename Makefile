@@ -30,7 +30,7 @@ quality: $(VENV)/.installed-test  ## surprise beside other detectors, on labelle
 	$(BIN)/python -m benchmarks.quality $(ARGS)
 
 schemas: $(VENV)/.installed-test  ## Write schemas/ from the wire types
-	$(BIN)/python -m stream.events.schemas schemas
+	$(BIN)/python -m tests.schemas
 
 lock:  ## Needs uv
 	uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate -o requirements.lock

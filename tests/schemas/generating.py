@@ -1,0 +1,97 @@
+"""Each topic's JSON Schema, from its wire type."""
+
+import msgspec
+from msgspec import inspect
+
+from stream.events.consolidated import Consolidated
+from stream.events.episode import AcceptedEpisode, Episode
+from stream.events.feedback import Feedback
+from stream.events.internal import AnyCatalogEntry, Origin, Progress
+from stream.events.lessons import Lesson
+from stream.events.outputs import Rejected, Scored, Tick
+from stream.events.verdicts import Verdict
+from stream.kafka.ledger import LedgerEntry
+from stream.kafka.receipts import _Receipt
+from stream.reflection.lessons import Entry
+from stream.services.reflector.judge import Booking
+from stream.services.reflector.lessonbook import Bookmark
+from stream.services.rejected.handled import Handled
+from tests.support.system import ROOT
+
+FOLDER = ROOT / "schemas"
+INPUT = "episodes"
+PUBLIC = {
+    INPUT: Episode,
+    "scored": Scored,
+    "ticks": Tick,
+    "rejected": Rejected,
+    "consolidated": Consolidated,
+    "lessons": Lesson,
+    "verdicts": Verdict,
+}
+INTERNAL = {
+    "forwarded": Episode,
+    "origin": Origin,
+    "history": AcceptedEpisode,
+    "progress": Progress,
+    "catalog": AnyCatalogEntry,
+    "feedback": Feedback,
+    "ledger": LedgerEntry,
+    "receipts": _Receipt,
+    "lessonbook": (Entry, Bookmark),
+    "judging": Booking,
+    "handled": Handled,
+}
+NAMES = [*PUBLIC, *INTERNAL]
+NOT_JSON = {"otlp", "baselines"}
+
+_NOT_EMPTY = [
+    {"required": ["content"], "properties": {"content": {"type": "string", "minLength": 1}}},
+    {"required": ["embedding"], "properties": {"embedding": {"type": ["string", "array"]}}},
+    {"required": ["trace"], "properties": {"trace": {"type": "object"}}},
+]
+
+
+def path_of(name):
+    return FOLDER / ("" if name in PUBLIC else "internal") / f"{name}.schema.json"
+
+
+def generate(name):
+    types = (PUBLIC | INTERNAL)[name]
+    return schema_of(*types) if isinstance(types, tuple) else schema_of(types)
+
+
+def schema_of(*types):
+    roots, definitions = msgspec.json.schema_components(types)
+    if Episode in types:
+        definitions["Episode"]["anyOf"] = _NOT_EMPTY
+    else:
+        for struct in _structs(inspect.multi_type_info(types)):
+            _require_what_is_written(struct, definitions[struct.cls.__name__])
+    root = definitions.pop(roots[0]["$ref"].split("/")[-1]) if _is_one(roots) else {"anyOf": list(roots)}
+    head = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return head | root | ({"$defs": definitions} if definitions else {})
+
+
+def _is_one(roots):
+    return len(roots) == 1 and "$ref" in roots[0]
+
+
+def _require_what_is_written(struct, definition):
+    """msgspec describes what it would read, where a field with a default may be missing."""
+    if struct.array_like or struct.cls.__struct_config__.omit_defaults:
+        return
+    fields = msgspec.structs.fields(struct.cls)
+    written = [field.encode_name for field in fields if field.default is not msgspec.UNSET]
+    definition["required"] = [struct.tag_field, *written] if struct.tag_field else written
+    for name in written:
+        definition["properties"][name].pop("default", None)
+
+
+def _structs(node):
+    if isinstance(node, inspect.StructType):
+        yield node
+    if isinstance(node, inspect.Type | inspect.Field):
+        node = msgspec.structs.astuple(node)
+    for child in node if isinstance(node, tuple) else ():
+        yield from _structs(child)

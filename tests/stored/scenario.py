@@ -1,0 +1,58 @@
+"""What the recorder and the tests both do with a running system."""
+
+import json
+from datetime import date
+from pathlib import Path
+
+from stream.local.stack import SERVICES, wait_until_ready
+from stream.services.consolidator.on_demand import consolidate_day
+from stream.settings import Settings
+from tests.api.harness import Api
+from tests.support.episodes import read_lines
+
+FOLDER = Path(__file__).parent
+RECORDINGS = sorted(each.parent for each in FOLDER.glob("v*/run.json"))
+DAY = "2026-01-01"
+ERASED = "agent-2"
+
+
+def settings_for(folder, kafka, redis, llm):
+    """Stored positions name their topics, so each recording has names of its own."""
+    return Settings(
+        kafka=kafka,
+        redis=redis,
+        topic=f"stored-{folder.name}",
+        otlp_topic=f"stored-{folder.name}.otlp",
+        partitions=2,
+        api_port=0,
+        retrain_days=1e6,  # Or the recorded baseline would be replaced for its age.
+        consolidation_interval_seconds=0.5,
+        **llm.settings,
+    )
+
+
+def start_all(system):
+    services = {name: system.start(name, wait=False) for name in SERVICES}
+    for process in services.values():
+        wait_until_ready(process)
+    return services, Api(services["api"])
+
+
+def consolidate(system):
+    day = date.fromisoformat(DAY)
+    system.operate(lambda each: consolidate_day(each, day, republish=False, progress=lambda *_: None))
+
+
+def send_astray(system, episodes):
+    """All to one partition, from which some agents' have to be forwarded."""
+    system.send(episodes, partition=0)
+
+
+class Recording:
+    def __init__(self, folder):
+        self.folder = folder
+        self.run = json.loads((folder / "run.json").read_text())
+        self.redis = read_lines((folder / "redis.jsonl").read_text())
+        self.records = {
+            name: read_lines((folder / "topics" / f"{name}.jsonl").read_text()) for name in self.run["ends"]
+        }
