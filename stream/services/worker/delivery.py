@@ -3,13 +3,14 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TypeAlias
 
 import msgspec
 from aiokafka import ConsumerRecord
 
 from stream.engine.core import Engine
-from stream.errors import RejectedError
+from stream.errors import RejectedError, SurpriseError
 from stream.events.episode import AcceptedEpisode, Episode, name_or_default
 from stream.events.internal import Origin
 from stream.events.outputs import SCHEMA_VERSION, Rejected
@@ -156,4 +157,12 @@ def _received_at(timestamp_ms: int, now: float) -> float:
 
 def _origin_of(record: ConsumerRecord) -> Origin | None:
     header = dict(record.headers).get(ORIGIN_HEADER)
-    return _decode_origin(header) if header else None
+    if not header:
+        return None
+    with suppress(msgspec.DecodeError):
+        if (origin := _decode_origin(header)).schema_version <= SCHEMA_VERSION:
+            return origin
+    raise SurpriseError(
+        f"offset {record.offset} of {record.topic}, partition {record.partition}, has an {ORIGIN_HEADER} "
+        f"header that is not in format {SCHEMA_VERSION}; upgrade surprise-stream to read it"
+    )
