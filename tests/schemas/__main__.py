@@ -15,7 +15,9 @@ def main():
         for problem in breaks(json.loads(path_of(name).read_text()), generate(name), is_input=name == INPUT)
     ]
     if problems:
-        sys.exit("\n".join(["Nothing was written, since this would break users; add a field instead.", *problems]))
+        sys.exit(
+            "\n".join(["Nothing was written, since this would break users; add a field instead.", *problems])
+        )
     for name in NAMES:
         path_of(name).parent.mkdir(exist_ok=True)
         path_of(name).write_text(json.dumps(generate(name), indent=2) + "\n")
