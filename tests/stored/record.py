@@ -12,7 +12,7 @@ from stream.local.redis import LocalRedis
 from tests.formats.spans import TOOL, Recorder
 from tests.reflection.fake_llm import FakeLlm
 from tests.schemas.generating import PUBLIC, path_of
-from tests.stored.recording import dump_kafka, dump_redis
+from tests.stored.recording import dump_kafka, dump_redis, save_lines
 from tests.stored.scenario import DAY, ERASED, FOLDER, consolidate, send_astray, settings_for, start_all
 from tests.support.episodes import START, make_episodes, write_lines
 from tests.support.system import System, eventually, metric
@@ -79,8 +79,8 @@ def record(system, folder):
     records, ends = dump_kafka(system.settings)
     assert all(records.values()), f"nothing in {[name for name in records if not records[name]]}"
     for name, each in records.items():
-        write_lines(folder / "topics" / f"{name}.jsonl", each)
-    write_lines(folder / "redis.jsonl", dump_redis(system.settings))
+        save_lines(folder / "topics" / f"{name}.jsonl", each)
+    save_lines(folder / "redis.jsonl", dump_redis(system.settings))
     run = {"ends": ends, "answers": answered, "sent": sent, "next": go_on(system)}
     (folder / "run.json").write_text(json.dumps(run, indent=1) + "\n")
     for name in PUBLIC:

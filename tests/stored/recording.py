@@ -2,6 +2,7 @@
 
 import base64
 import json
+import zlib
 from contextlib import closing
 from itertools import zip_longest
 
@@ -33,6 +34,30 @@ def unspelled(value):
     if isinstance(value, dict):
         return base64.b64decode(value["base64"])
     return None if value is None else value.encode()
+
+
+def save_lines(path, rows):
+    """Long binary values are deflated: they are mostly padding, and nobody reads them."""
+    lines = [json.dumps(row | {"value": _deflated(row["value"])}, separators=(",", ":")) for row in rows]
+    path.write_text("".join(f"{line}\n" for line in lines))
+
+
+def load_lines(path):
+    return [
+        row | {"value": _inflated(row["value"])} for row in map(json.loads, path.read_text().splitlines())
+    ]
+
+
+def _deflated(value):
+    if isinstance(value, dict) and len(raw := unspelled(value)) > 512:
+        return {"zlib": base64.b64encode(zlib.compress(raw, 9)).decode()}
+    return value
+
+
+def _inflated(value):
+    if isinstance(value, dict) and "zlib" in value:
+        return spelled(zlib.decompress(base64.b64decode(value["zlib"])))
+    return value
 
 
 def values(records):
@@ -144,7 +169,10 @@ def dump_redis(settings):
             "hash": lambda key: [list(map(spelled, pair)) for pair in sorted(client.hgetall(key).items())],
             "list": lambda key: list(map(spelled, client.lrange(key, 0, -1))),
         }
-        kinds = {key.decode(): client.type(key).decode() for key in client.scan_iter(f"{settings.deployment_name}:*")}
+        kinds = {
+            key.decode(): client.type(key).decode()
+            for key in client.scan_iter(f"{settings.deployment_name}:*")
+        }
         return [{"key": key, "type": kind, "value": read[kind](key)} for key, kind in sorted(kinds.items())]
 
 

@@ -8,7 +8,7 @@ from stream.local.stack import SERVICES, wait_until_ready
 from stream.services.consolidator.on_demand import consolidate_day
 from stream.settings import Settings
 from tests.api.harness import Api
-from tests.support.episodes import read_lines
+from tests.stored.recording import load_lines
 
 FOLDER = Path(__file__).parent
 RECORDINGS = sorted(each.parent for each in FOLDER.glob("v*/run.json"))
@@ -52,7 +52,5 @@ class Recording:
     def __init__(self, folder):
         self.folder = folder
         self.run = json.loads((folder / "run.json").read_text())
-        self.redis = read_lines((folder / "redis.jsonl").read_text())
-        self.records = {
-            name: read_lines((folder / "topics" / f"{name}.jsonl").read_text()) for name in self.run["ends"]
-        }
+        self.redis = load_lines(folder / "redis.jsonl")
+        self.records = {name: load_lines(folder / "topics" / f"{name}.jsonl") for name in self.run["ends"]}

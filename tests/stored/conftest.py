@@ -1,0 +1,78 @@
+"""Today's services, started on each recording. They run once, and the tests read what happened."""
+
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from stream.services.rejected.records import Selection
+from stream.services.rejected.resending import dismiss, resend
+from tests.reflection.fake_llm import FakeLlm
+from tests.stored.recording import dump_kafka, restore_kafka, restore_redis, values
+from tests.stored.scenario import RECORDINGS, Recording, consolidate, send_astray, settings_for, start_all
+from tests.support.episodes import make_episodes
+from tests.support.system import System, changed, eventually, metric
+
+REBUILDS = {
+    "worker": "surprise_replayed_episodes_total",
+    "api": "surprise_analytics_rebuilds_total",
+    "reflector": "surprise_lesson_reloads_total",
+}
+
+
+@pytest.fixture(scope="session", params=RECORDINGS, ids=lambda folder: folder.name)
+def recording(request):
+    return Recording(request.param)
+
+
+@pytest.fixture(scope="session")
+def resumed(recording, kafka_address, redis_url, tmp_path_factory):
+    with FakeLlm() as llm:
+        # Enough for a prompt verdict, and too few labels for a new baseline before `_go_on` is through.
+        settings = changed(settings_for(recording.folder, kafka_address, redis_url, llm), judge_per_hour=360)
+        restore_kafka(settings, recording.records, recording.run["ends"])
+        restore_redis(settings, recording.redis)
+        with System(settings, tmp_path_factory.mktemp("resumed")) as system:
+            services, api = start_all(system)
+            seen = SimpleNamespace(answers={path: api.get(path) for path in recording.run["answers"]})
+            consolidate(system)
+            system.operate(lambda deployment: resend(deployment, Selection()))
+            seen.at_rest = _added(system, recording)
+            _go_on(system, recording)
+            seen.went_on = _added(system, recording)
+            seen.rebuilds = {name: metric(services[name], counter) for name, counter in REBUILDS.items()}
+            _write_to_the_other_topics(system, recording)
+            seen.in_all = _added(system, recording)
+    return seen
+
+
+def _go_on(system, recording):
+    """Every recorded episode again, and behind them the new ones."""
+    following = [each["episode"] for each in recording.run["next"]]
+    agents = {each["agent_id"] for each in following}
+    send_astray(system, [*(each for each in recording.run["sent"] if each["agent_id"] in agents), *following])
+    system.read(system.topics.scored, len(recording.records["scored"]) + len(following))
+    consolidate(system)
+
+
+def _write_to_the_other_topics(system, recording):
+    lesson = next(each for each in values(recording.records["lessons"]) if each["agent_id"] == "agent-0")
+    used = {"id": "used", "agent_id": "agent-0", "trace": {"success": True, "bullets_used": [lesson["id"]]}}
+    full = {"session_id": 7, "tags": ["a"], "metadata": {"a": [None]}, "emotional_8d": {"joy": 1}}
+    system.send([used, *make_episodes(2, tenant="new", backfill=True, **full), b"[", None])
+    system.read(system.topics.rejected, len(recording.records["rejected"]) + 2)
+    system.operate(lambda deployment: dismiss(deployment, Selection()))
+    system.run("baseline", "refresh", "--tenant", "default")
+    system.run("erase", "--tenant", "lab", "--yes")
+    system.read(system.topics.verdicts, len(recording.records["verdicts"]) + 1)
+    eventually(lambda: '"outcome"' in json.dumps(system.read(system.topics.lessons, 0)))
+
+
+def _added(system, recording):
+    ends = recording.run["ends"]
+    return {
+        name: [
+            each for each in records if name not in ends or each["offset"] >= ends[name][each["partition"]]
+        ]
+        for name, records in dump_kafka(system.settings)[0].items()
+    }

@@ -1,0 +1,26 @@
+"""What today's services wrote to real Kafka, against schemas/."""
+
+import json
+
+import pytest
+
+from tests.schemas.generating import NAMES, NOT_JSON
+from tests.schemas.validating import validator
+from tests.stored.recording import values
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_real_records_fit_their_schema(resumed, name):
+    if name == "origin":
+        records = [json.loads(each["headers"]["origin"]) for each in resumed.in_all["forwarded"]]
+    else:
+        # Later input is bad on purpose.
+        records = values((resumed.went_on if name == "episodes" else resumed.in_all)[name])
+    assert records
+    check = validator(name)
+    for record in records:
+        check.validate(record)
+
+
+def test_every_json_topic_has_a_schema(resumed):
+    assert resumed.in_all.keys() - NOT_JSON == {*NAMES} - {"origin"}

@@ -1,0 +1,115 @@
+"""What a release stored opens whole, and the services go on from it."""
+
+import numpy as np
+import pytest
+
+from stream import load_baselines
+from tests.scoring.plain import WEIGHTS, PlainScorer
+from tests.stored.recording import unspelled, values
+from tests.stored.scenario import ERASED
+
+
+def within(now, then):
+    """`now` without the fields that have been added since."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {key: within(value, then[key]) for key, value in now.items() if key in then}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return list(map(within, now, then))
+    return now
+
+
+def test_nothing_is_published_again(recording, resumed):
+    for name in (
+        "episodes",
+        "forwarded",
+        "scored",
+        "ticks",
+        "history",
+        "rejected",
+        "lessons",
+        "consolidated",
+    ):
+        assert resumed.at_rest[name] == [], name
+    assert resumed.went_on["baselines"] == []
+    judged = [each["id"] for each in values(recording.records["verdicts"] + resumed.in_all["verdicts"])]
+    assert len(set(judged)) == len(judged) > 1
+
+
+def test_redis_is_opened_and_not_rebuilt(resumed):
+    assert resumed.rebuilds == {"worker": 0, "api": 0, "reflector": 0}
+
+
+def test_a_recorded_id_is_still_a_repeat(recording, resumed):
+    new = sorted(each["episode"]["id"] for each in recording.run["next"])
+    assert len(resumed.went_on["episodes"]) > len(new)
+    assert sorted(each["id"] for each in values(resumed.went_on["scored"])) == new
+
+
+def test_new_episodes_are_scored_by_the_recorded_windows_and_baseline(recording, resumed):
+    (baseline,) = load_baselines(recording.folder / "baseline")
+    plain = PlainScorer(baseline)
+
+    def by_the_formula(episode):
+        vector = np.frombuffer(unspelled({"base64": episode["embedding"]}), "<f4").tolist()
+        return sum(
+            WEIGHTS[name] * part for name, part in plain.parts(episode | {"embedding": vector}).items()
+        )
+
+    for episode in recording.run["sent"]:
+        by_the_formula(episode)
+    scored = {each["id"]: each for each in values(resumed.went_on["scored"])}
+    for expected in recording.run["next"]:
+        found = scored[expected["episode"]["id"]]
+        assert found["baseline_version"] == baseline.version
+        assert found["novelty_score"] == pytest.approx(expected["novelty_score"], abs=1e-5)
+        assert found["novelty_score"] == pytest.approx(by_the_formula(expected["episode"]), abs=1e-5)
+
+
+def test_levels_go_on_from_the_recorded_ones(recording, resumed):
+    levels = {
+        (each["tenant"], each["agent_id"]): each["novelty_level"]
+        for each in values(recording.records["ticks"])
+    }
+    ticks = values(resumed.went_on["ticks"])
+    assert len(ticks) == len(recording.run["next"])
+    for tick in ticks:
+        agent = tick["tenant"], tick["agent_id"]
+        levels[agent] = 0.8 * levels[agent] + 0.2 * tick["tick_rate"]
+        assert tick["novelty_level"] == pytest.approx(levels[agent], abs=1e-5)
+
+
+def test_analytics_and_lessons_are_served_as_they_were(recording, resumed):
+    for path, then in recording.run["answers"].items():
+        now = resumed.answers[path]
+        assert now.status_code == then["status"], path
+        assert now.is_error or within(now.json(), then["body"]) == then["body"], path
+
+
+def test_lessons_go_on_from_their_revision(recording, resumed):
+    recorded = {each["id"]: each for each in values(recording.records["lessons"])}
+    changes = [each for each in values(resumed.in_all["lessons"]) if each["id"] in recorded]
+    assert any(each["change"] == "outcome" for each in changes)
+    for change in changes:
+        before, recorded[change["id"]] = recorded[change["id"]], change
+        assert (change["revision"], change["text"]) == (before["revision"] + 1, before["text"])
+
+
+def test_consolidation_revises_only_what_changed(recording, resumed):
+    recorded = {each["id"]: each for each in values(recording.records["consolidated"])}
+    revised = [each for each in values(resumed.went_on["consolidated"]) if each["id"] in recorded]
+    assert 0 < len(revised) < len(recorded)
+    for record in revised:
+        before = recorded[record["id"]]
+        assert record["revision"] > before["revision"]
+        assert within(record, before) | {"revision": before["revision"]} != before
+
+
+def test_the_erased_agent_stays_erased(recording, resumed):
+    for name in ("history", "scored", "lessons"):
+        assert any(each["agent_id"] == ERASED for each in values(recording.records[name]))
+    assert resumed.answers[f"/agents/{ERASED}/lessons"].json()["lessons"] == []
+    assert [
+        path for path, reply in resumed.answers.items() if ERASED not in path and ERASED in reply.text
+    ] == []
+    for name in ("scored", "consolidated", "lessons", "verdicts"):
+        assert [each for each in values(resumed.in_all[name]) if each["agent_id"] == ERASED] == []
