@@ -54,6 +54,16 @@ _RATED_EXAMPLES = {
     "Actually, make that forty people.": 0.7,
 }
 
+# Without it, a small model copies out the evidence instead of giving advice.
+_EPISODE_EXAMPLE = {
+    "context": "book_table",
+    "episode": "Booked a table for 03/04, and the guests came on the wrong day.",
+    "success": False,
+    "evidence": ["It failed: the restaurant read the date as 3 April."],
+    "max_insights": 2,
+}
+_INSIGHT_EXAMPLE = {"text": "Write the month as a word when booking a table.", "confidence": 0.9}
+
 
 @dataclass(frozen=True)
 class Question(Generic[_Answer]):
@@ -103,7 +113,12 @@ def reflection_question(tick: Tick) -> Question[list[Insight]]:
     }
     statement = _object(text={"type": "string"}, confidence=_tenths())
     schema = _object(insights={"type": "array", "items": statement, "maxItems": most})
-    messages = [{"role": "system", "content": _REFLECT}, _message("user", data)]
+    messages = [
+        {"role": "system", "content": _REFLECT},
+        _message("user", _EPISODE_EXAMPLE),
+        _message("assistant", {"insights": [_INSIGHT_EXAMPLE]}),
+        _message("user", data),
+    ]
     return Question("reflection", messages, schema, 50 + 100 * most, _read_insights)
 
 
