@@ -7,9 +7,18 @@ import pytest
 
 from stream.services.rejected.records import Selection
 from stream.services.rejected.resending import dismiss, resend
+from tests.api.harness import Api
 from tests.reflection.fake_llm import FakeLlm
 from tests.stored.recording import dump_kafka, restore_kafka, restore_redis, values
-from tests.stored.scenario import RECORDINGS, Recording, consolidate, send_astray, settings_for, start_all
+from tests.stored.scenario import (
+    RECORDINGS,
+    Recording,
+    consolidate,
+    send_astray,
+    settings_for,
+    start_all,
+    within,
+)
 from tests.support.episodes import make_episodes
 from tests.support.system import System, changed, eventually, metric
 
@@ -34,6 +43,7 @@ def resumed(recording, kafka_address, redis_url, tmp_path_factory):
         restore_redis(settings, recording.redis)
         with System(settings, tmp_path_factory.mktemp("resumed")) as system:
             services, api = start_all(system)
+            _wait_for_analytics(services["api"], recording)
             seen = SimpleNamespace(answers={path: api.get(path) for path in recording.run["answers"]})
             consolidate(system)
             system.operate(lambda deployment: resend(deployment, Selection()))
@@ -44,6 +54,16 @@ def resumed(recording, kafka_address, redis_url, tmp_path_factory):
             _write_to_the_other_topics(system, recording)
             seen.in_all = _added(system, recording)
     return seen
+
+
+def _wait_for_analytics(api, recording):
+    """Those of an earlier format are counted again, which goes on after the api is ready."""
+    if metric(api, REBUILDS["api"]):
+        with Api(api) as client:
+            paths = [path for path, then in recording.run["answers"].items() if then["status"] == 200]
+            for path in paths:
+                then = recording.run["answers"][path]["body"]
+                eventually(lambda path=path, then=then: within(client.get(path).json(), then) == then, 20)
 
 
 def _go_on(system, recording):

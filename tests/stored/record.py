@@ -1,4 +1,4 @@
-"""Record a small synthetic run of all five services: `python -m tests.stored.record v2`."""
+"""Record a small synthetic run of all five services: `python -m tests.stored.record v3`."""
 
 import json
 import shutil
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from stream.local.kafka import LocalKafka
 from stream.local.ports import free_port
+from stream.local.process import ChildProcess
 from stream.local.redis import LocalRedis
 from tests.formats.spans import TOOL, Recorder
 from tests.reflection.fake_llm import FakeLlm
@@ -15,7 +16,7 @@ from tests.schemas.generating import PUBLIC, path_of
 from tests.stored.recording import dump_kafka, dump_redis, save_lines
 from tests.stored.scenario import DAY, ERASED, FOLDER, consolidate, send_astray, settings_for, start_all
 from tests.support.episodes import START, make_episodes, write_lines
-from tests.support.system import System, eventually, metric
+from tests.support.system import ROOT, System, eventually, metric
 
 AGENTS = ["agent-0", "agent-1", ERASED, "agent-3"]
 FAILED = {"success": False, "error_message": "The quota ran out"}
@@ -24,6 +25,19 @@ FAILED = {"success": False, "error_message": "The quota ran out"}
 def episodes(count, **options):
     made = make_episodes(count, **{"agents": len(AGENTS), "dimension": 8, "step": 120} | options)
     return [each | {"type": each["content"].split()[0]} for each in made]
+
+
+def start_eager_api(system):
+    """It folds rows into summaries sooner, so that so small a run stores some."""
+    program = (
+        "from stream.state.analytics import counting; counting._AGENT_ROWS, counting._TENANT_ROWS = 12, 40; "
+        "from stream.cli.main import main; main()"
+    )
+    environment = system.settings.as_environment() | {"PYTHONPATH": str(ROOT)}
+    api = ChildProcess("api", [sys.executable, "-c", program, "api"], system.folder / "api.log", environment)
+    system.processes.append(api)
+    api.start()
+    return api
 
 
 def play(system, api):
@@ -68,7 +82,7 @@ def answers(api):
 def record(system, folder):
     past = [each for name in ("default", "lab") for each in episodes(60, tenant=name, start=START - 86_400)]
     system.run("train", write_lines(system.folder / "past.jsonl", past), "--publish")
-    services, api = start_all(system)
+    services, api = start_all(system, api=start_eager_api(system))
     sent = play(system, api)
     eventually(lambda: metric(services["reflector"], "surprise_reflector_lag_offsets") == 0)
     consolidate(system)
@@ -100,7 +114,7 @@ def go_on(system):
 
 def main():
     if len(sys.argv) != 2 or (target := FOLDER / sys.argv[1]).exists() or not target.match("v[0-9]*"):
-        sys.exit("Name a new recording, such as v2. One that is released is never made again.")
+        sys.exit("Name a new recording, such as v3. One that is released is never made again.")
     with tempfile.TemporaryDirectory() as temporary:
         scratch = Path(temporary)
         for name in ("kafka", "redis", "new/topics", "new/schemas"):

@@ -26,13 +26,14 @@ def settings_for(folder, kafka, redis, llm):
         partitions=2,
         api_port=0,
         retrain_days=1e6,  # Or the recorded baseline would be replaced for its age.
+        analytics_days=3650,  # Analytics that are counted again reach back this far.
         consolidation_interval_seconds=0.5,
         **llm.settings,
     )
 
 
-def start_all(system):
-    services = {name: system.start(name, wait=False) for name in SERVICES}
+def start_all(system, **started):
+    services = {name: started.get(name) or system.start(name, wait=False) for name in SERVICES}
     for process in services.values():
         wait_until_ready(process)
     return services, Api(services["api"])
@@ -46,6 +47,15 @@ def consolidate(system):
 def send_astray(system, episodes):
     """All to one partition, from which some agents' have to be forwarded."""
     system.send(episodes, partition=0)
+
+
+def within(now, then):
+    """`now` without the fields that have been added since."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {key: within(value, then[key]) for key, value in now.items() if key in then}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return list(map(within, now, then))
+    return now
 
 
 class Recording:

@@ -1,21 +1,16 @@
 """What a release stored opens whole, and the services go on from it."""
 
+import json
+import re
+
 import numpy as np
 import pytest
 
 from stream import load_baselines
+from stream.state.analytics import store
 from tests.scoring.plain import WEIGHTS, PlainScorer
 from tests.stored.recording import unspelled, values
-from tests.stored.scenario import ERASED
-
-
-def within(now, then):
-    """`now` without the fields that have been added since."""
-    if isinstance(now, dict) and isinstance(then, dict):
-        return {key: within(value, then[key]) for key, value in now.items() if key in then}
-    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
-        return list(map(within, now, then))
-    return now
+from tests.stored.scenario import ERASED, within
 
 
 def test_nothing_is_published_again(recording, resumed):
@@ -35,8 +30,10 @@ def test_nothing_is_published_again(recording, resumed):
     assert len(set(judged)) == len(judged) > 1
 
 
-def test_redis_is_opened_and_not_rebuilt(resumed):
-    assert resumed.rebuilds == {"worker": 0, "api": 0, "reflector": 0}
+def test_redis_is_opened_and_only_earlier_analytics_are_rebuilt(recording, resumed):
+    (cursor,) = (each["value"] for each in recording.redis if re.search("analytics.*:cursor$", each["key"]))
+    is_earlier = json.loads(cursor)["version"] < store.FORMAT_VERSION
+    assert resumed.rebuilds == {"worker": 0, "api": int(is_earlier), "reflector": 0}
 
 
 def test_a_recorded_id_is_still_a_repeat(recording, resumed):
