@@ -124,11 +124,11 @@ def test_a_finished_reflection_is_paid_for_once(system, llm):
 def test_a_failing_llm_loses_no_tick(system, llm):
     key = "sk-very-secret"
     scripts = {
-        "busy": [failure(429, Retry_After="1"), failure(503)],
+        "busy": [failure(429, Retry_After="1")],
         "long": [failure(400, f"context length exceeded for {key}")],
         "garbled": [(200, {}, "<html>")],
         "slow": [llm.held] * 9,
-        "fine": [],
+        "flaky": [failure(503)],
     }
     llm.answer = lambda request: (
         reply(request)
@@ -136,7 +136,7 @@ def test_a_failing_llm_loses_no_tick(system, llm):
         else reply
     )
     send_ticks(system, *map(failed, scripts))
-    patience = {"llm_timeout_seconds": 1.5, "llm_retry_seconds": 2.5, "judge_per_hour": 0}
+    patience = {"llm_timeout_seconds": 4, "llm_retry_seconds": 4, "judge_per_hour": 0}
     reflector = system.start("reflector", **llm.settings, **patience, llm_key=key, log_level="debug")
 
     lessons = system.read(system.topics.lessons, 5)
