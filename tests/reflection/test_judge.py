@@ -3,6 +3,10 @@
 import json
 from itertools import pairwise
 
+import pytest
+
+from stream.cli.judging import open_judge
+from stream.errors import SurpriseError
 from stream.events.feedback import Feedback
 from stream.kafka.feedback import FeedbackLog, publish_feedback
 from stream.settings import Settings
@@ -106,15 +110,18 @@ def test_a_files_verdicts_are_labels_and_are_bought_once(llm, tmp_path):
 
 
 def test_score_says_what_keeps_it_from_judging(llm, tmp_path):
-    write_lines(tmp_path / "in.jsonl", make_episodes(30))
-    (tmp_path / "mine.jsonl").write_text('{"id": "e1", "surprising": true}\n')
-    llm.answer = failure(401)
-    for flags, settings, words in [
-        (["--judge"], {}, "SURPRISE_LLM_URL"),
-        (["--judge-budget", 5], llm.settings, "add --judge"),
-        (["--judge", "--verdicts", "mine.jsonl"], llm.settings, "other than verdicts"),
-        (["--judge"], llm.settings, "check llm_key"),
+    (mine := tmp_path / "mine.jsonl").write_text('{"id": "e1", "surprising": true}\n')
+    for settings, wanted, others, words in [
+        ({}, True, [], "SURPRISE_LLM_URL"),
+        (llm.settings, False, [], "add --judge"),
+        (llm.settings, True, [], "other than verdicts"),
+        (llm.settings, True, [mine], "named twice"),
     ]:
-        result = run_cli("score", "in.jsonl", *flags, settings=Settings(**settings), cwd=tmp_path)
-        assert (result.returncode, words in result.stderr) == (1, True), result.stderr
+        with pytest.raises(SurpriseError, match=words):
+            open_judge(Settings(**settings), wanted, mine, None, others)
+
+    write_lines(tmp_path / "in.jsonl", make_episodes(10))
+    llm.answer = failure(401)
+    result = run_cli("score", "in.jsonl", "--judge", settings=Settings(**llm.settings), cwd=tmp_path)
+    assert (result.returncode, "check llm_key" in result.stderr) == (1, True), result.stderr
     assert len(llm.requests) <= Settings().llm_concurrency
