@@ -80,6 +80,8 @@ class Progress(Struct, kw_only=True):
 
     schema_version: int = SCHEMA_VERSION
     positions: list[Position]
+    # The transactional id that may write for the lane, and which its next owner must fence.
+    writer: str | None = None
 
 
 class Origin(Struct, array_like=True, gc=False):

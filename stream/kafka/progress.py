@@ -1,4 +1,7 @@
-"""How far each lane has read its input. Group offsets only report lag: they expire, and get reset."""
+"""Who writes for each lane, and how far it has read. Group offsets only report lag: they get reset."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 import msgspec
 from aiokafka import ConsumerRecord, TopicPartition
@@ -7,20 +10,51 @@ from xxhash import xxh3_64_hexdigest
 from stream.events.internal import Position, Progress
 from stream.kafka.compacted import decode_stored
 from stream.kafka.log import Log, Span
-from stream.kafka.writing import NO_HEADERS, Outgoing
+from stream.kafka.topics import Topics
+from stream.kafka.writing import NO_HEADERS, Outgoing, open_transactions
+from stream.settings import Settings
 
 _DECODER = msgspec.json.Decoder(Progress)
 
 
-async def read_progress(log: Log, partition: TopicPartition) -> dict[TopicPartition, Position]:
-    """Call it only while holding the lane's transactional id, or a commit may still be on its way."""
+Positions = dict[TopicPartition, Position]
+
+
+async def read_progress(log: Log, partition: TopicPartition) -> Positions:
+    """A commit may still be on its way, unless its writer has been fenced."""
+    return _by_partition(await _last_progress(log, partition))
+
+
+@asynccontextmanager
+async def claiming(settings: Settings, log: Log, lane: int, writer: str | None) -> AsyncIterator[Positions]:
+    """Take a lane from its last writer. The body may change its positions, which are committed on leaving.
+
+    Claims take turns through the lane's own transactional id. Its writer has another, so that one
+    transaction can serve several lanes, and must claim them all again whenever it starts a producer.
+    """
+    partition = TopicPartition(Topics.of(settings).progress, lane)
+    async with open_transactions(settings, f"{settings.deployment_name}.lane.{lane}") as claim:
+        last = await _last_progress(log, partition)
+        if last.writer and last.writer != writer:
+            async with open_transactions(settings, last.writer):
+                last = await _last_progress(log, partition)
+        positions = _by_partition(last)
+        yield positions
+        await claim.write({partition: [progress_record(list(positions.values()), writer)]})
+        await claim.commit()
+
+
+def progress_record(positions: list[Position], writer: str | None = None) -> Outgoing:
+    return b"progress", msgspec.json.encode(Progress(positions=positions, writer=writer)), NO_HEADERS
+
+
+async def _last_progress(log: Log, partition: TopicPartition) -> Progress:
     record = await log.last_record(partition)
-    positions = decode_stored(_DECODER, record).positions if record else []
-    return {TopicPartition(position.topic, position.partition): position for position in positions}
+    return decode_stored(_DECODER, record) if record else Progress(positions=[])
 
 
-def progress_record(positions: list[Position]) -> Outgoing:
-    return b"progress", msgspec.json.encode(Progress(positions=positions)), NO_HEADERS
+def _by_partition(progress: Progress) -> Positions:
+    return {TopicPartition(position.topic, position.partition): position for position in progress.positions}
 
 
 def landmark_of(record: ConsumerRecord) -> tuple[int, str]:

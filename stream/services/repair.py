@@ -7,9 +7,8 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
 from stream.events.internal import Position
-from stream.kafka.progress import progress_record, read_progress
+from stream.kafka.progress import claiming
 from stream.kafka.topics import open_admin, partition_counts
-from stream.kafka.writing import open_transactions
 from stream.services.api.upkeep import discard_analytics
 from stream.services.deployment import Deployment
 from stream.state.lane_store import LaneStore
@@ -38,7 +37,7 @@ async def reprocess(deployment: Deployment, since: float) -> int:
             each: offset for each, offset in offsets.items() if each.partition % len(deployment.lanes) == lane
         }
         for _ in range(_ATTEMPTS - 1):
-            # The lane's worker takes its transactional id back as soon as it notices.
+            # The lane's worker claims it back as soon as it notices.
             with suppress(KafkaError):
                 await _move(deployment, lane, own)
                 break
@@ -49,12 +48,8 @@ async def reprocess(deployment: Deployment, since: float) -> int:
 
 
 async def _move(deployment: Deployment, lane: int, offsets: dict[TopicPartition, int]) -> None:
-    partition = TopicPartition(deployment.topics.progress, lane)
-    async with open_transactions(deployment.settings, deployment.name("lane", lane)) as writer:
-        positions = await read_progress(deployment.log, partition)
+    async with claiming(deployment.settings, deployment.log, lane, None) as positions:
         positions |= {each: Position(each.topic, each.partition, offset) for each, offset in offsets.items()}
-        await writer.write({partition: [progress_record(list(positions.values()))]})
-        await writer.commit()
     # An idle worker would not notice that it was fenced.
     store = LaneStore(deployment.settings, deployment.redis, lane)
     await store.apply(deployment.layout.log_id, store.interrupt)

@@ -3,7 +3,7 @@
 import asyncio
 import signal
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any, TypeVar
 
@@ -107,6 +107,13 @@ async def alongside(*background: Coroutine[Any, Any, object]) -> AsyncIterator[a
                 task.cancel()
     except BaseExceptionGroup as errors:
         raise errors.exceptions[0] from errors.exceptions[0].__cause__
+
+
+async def together(calls: Iterable[Coroutine[Any, Any, _Result]]) -> list[_Result]:
+    """As asyncio.gather, but the first error also ends the others."""
+    async with alongside() as group:
+        tasks = [group.create_task(each) for each in calls]
+    return [task.result() for task in tasks]
 
 
 def run_service(name: str, settings: Settings, main: Callable[[Service], Awaitable[None]]) -> None:

@@ -13,13 +13,13 @@ from pathlib import Path
 
 from stream.kafka.writing import Transactions, open_producer
 from stream.services.runtime import run_service
-from stream.services.worker import lane, recovery
+from stream.services.worker import convoy, lane
 from stream.services.worker.main import run_worker
 from stream.settings import load_settings
 from stream.state.lane_store import LaneStore
 
 TRIPWIRES = {
-    "fenced": (recovery, "read_progress", "after"),
+    "fenced": (lane, "check_positions", "after"),
     "state read": (LaneStore, "read", "after"),
     "outputs in flight": (Transactions, "write", "during"),
     "outputs written": (Transactions, "write", "after"),
@@ -53,20 +53,22 @@ def remove_the_transaction():
     async def nothing():
         pass
 
+    class OutputsFirst(Transactions):
+        async def write(self, records, published_at):
+            own = {
+                each: records.pop(each)
+                for each in list(records)
+                if each.topic.endswith(("history", "progress"))
+            }
+            return await super().write(records, published_at) | await super().write(own, published_at)
+
     @asynccontextmanager
     async def open_plain_writer(settings, _):
         async with open_producer(settings) as producer:
             producer.begin_transaction = producer.commit_transaction = nothing
-            yield Transactions(producer)
+            yield OutputsFirst(producer)
 
-    async def write_outputs_first(self, records, published_at):
-        own = {
-            each: records.pop(each) for each in list(records) if each.topic.endswith(("history", "progress"))
-        }
-        return await write(self, records, published_at) | await write(self, own, published_at)
-
-    write = Transactions.write
-    lane.open_transactions, Transactions.write = open_plain_writer, write_outputs_first
+    convoy.open_transactions = open_plain_writer
 
 
 def remove_the_offset_check():

@@ -1,9 +1,10 @@
-"""The input of one transaction, sorted into episodes to score, episodes to forward, and rejections."""
+"""One lane's input to a transaction, sorted into episodes to score, episodes to forward, and rejections."""
 
 import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import TypeAlias
 
 import msgspec
@@ -18,16 +19,17 @@ from stream.formats.otlp import unpack_spans
 from stream.formats.records import Unpacked, unpack
 from stream.kafka.partitioning import home_partition
 from stream.kafka.writing import Outgoing
+from stream.scoring.agent_state import AgentKey
 from stream.scoring.batch import Outcome
 from stream.services.deployment import Deployment
 
 ORIGIN_HEADER = "origin"
 
-# Reading text takes a hundred times longer than scoring, and a commit should not wait long for it.
-_MOST_TEXTS = 32
 # In base64, this and a reason fit a broker's default limit.
 _MOST_ORIGINAL_BYTES = 720 * 1024
 _MOST_REASON_LENGTH = 2_000
+# A producer may give a record no time, or one in the wrong unit that no calendar holds.
+_YEAR_10000_MS = 253e12
 
 _decode_origin = msgspec.json.Decoder(Origin).decode
 # Both have a topic, a partition, an offset and a timestamp.
@@ -41,10 +43,8 @@ class Delivery:
         """`tenants` are those that the lane knows. New ones are added."""
         self._deployment, self._engine, self._lane, self._tenants = deployment, engine, lane, tenants
         self._lanes = deployment.layout.lanes
-        self._texts = 0
         self._arrivals: list[Arrival] = []
-        # Taken before any erasure is looked up, so that a later erasure covers the outputs.
-        self.began_at = time.time()
+        self.texts = 0
         self.episodes: list[AcceptedEpisode] = []
         self.received_times: list[float] = []
         self.forwards: dict[int, list[Outgoing]] = {}
@@ -52,13 +52,14 @@ class Delivery:
         self.passed_over: Counter[str] = Counter()
         self.outcome = Outcome()
 
-    @property
-    def has_text_to_embed(self) -> bool:
-        return self._texts > 0
+    @cached_property
+    def agents(self) -> list[AgentKey]:
+        """Ask only once all has been taken."""
+        return list({(episode.tenant, episode.agent_id) for episode in self.episodes})
 
-    def take(self, records: Sequence[ConsumerRecord]) -> int:
-        """Records of one partition. Gives how many were taken, which is at least one."""
-        topics, most_texts = self._deployment.topics, self._texts + _MOST_TEXTS
+    def take(self, records: Sequence[ConsumerRecord], most_texts: int) -> int:
+        """Records of one partition, until it holds `most_texts` to embed. Gives how many, at least one."""
+        topics = self._deployment.topics
         for count, record in enumerate(records, 1):
             source: Source = record
             position = f"{record.topic}-{record.partition}-{record.offset}"
@@ -72,7 +73,7 @@ class Delivery:
                 found = unpack(record.value, position)
             for episode, plain, fallback_id in found:
                 self._sort(episode, (source, plain, fallback_id))
-            if self._texts >= most_texts:
+            if self.texts >= most_texts:
                 return count
         return len(records)
 
@@ -115,7 +116,7 @@ class Delivery:
 
     def _accept(self, episode: Episode, arrival: Arrival) -> None:
         source, _, fallback_id = arrival
-        received_at = _received_at(source.timestamp, self.began_at)
+        received_at = source.timestamp / 1000 if 0 <= source.timestamp < _YEAR_10000_MS else time.time()
         accepted = self._engine.accept(episode, fallback_id, received_at)
         if accepted.tenant not in self._tenants:
             if len(self._tenants) >= (most := self._deployment.settings.max_tenants):
@@ -123,7 +124,7 @@ class Delivery:
                 raise RejectedError("too_many_tenants", reason)
             self._tenants.add(accepted.tenant)
         if accepted.embedding is None and accepted.content:
-            self._texts += 1
+            self.texts += 1
         self.episodes.append(accepted)
         self.received_times.append(received_at)
         self._arrivals.append(arrival)
@@ -148,11 +149,6 @@ class Delivery:
                 agent_id=name_or_default(episode.agent_id) if episode else None,
             )
         )
-
-
-def _received_at(timestamp_ms: int, now: float) -> float:
-    """A producer may give a record no time, or one in the wrong unit that no calendar holds."""
-    return timestamp_ms / 1000 if 0 <= timestamp_ms < 253e12 else now
 
 
 def _origin_of(record: ConsumerRecord) -> Origin | None:

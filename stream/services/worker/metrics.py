@@ -50,22 +50,25 @@ for _metric, _values in (
         _metric.labels(_value)
 
 
-def count_committed(delivery: Delivery) -> None:
+def count_committed(deliveries: list[Delivery]) -> None:
     COMMITS.inc()
-    FORWARDED.inc(sum(map(len, delivery.forwards.values())))
-    _count(REJECTIONS, [rejected.cause for rejected in delivery.rejections])
-    for reason, count in delivery.passed_over.items():
-        PASSED_OVER.labels(reason).inc(count)
-    if scored := delivery.outcome.scored:
+    FORWARDED.inc(sum(len(each) for delivery in deliveries for each in delivery.forwards.values()))
+    _count(REJECTIONS, [each.cause for delivery in deliveries for each in delivery.rejections])
+    for delivery in deliveries:
+        for reason, count in delivery.passed_over.items():
+            PASSED_OVER.labels(reason).inc(count)
+    if scored := [each for delivery in deliveries for each in delivery.outcome.scored]:
+        ticks = [each for delivery in deliveries for each in delivery.outcome.ticks]
+        received_times = np.array([each for delivery in deliveries for each in delivery.received_times])
         surprises = np.array([each.surprise for each in scored])
         EPISODES.inc(len(scored))
         KEY_MOMENTS.inc(int(np.count_nonzero(surprises >= KEY_MOMENT)))
         SURPRISE.observe(surprises)
         NOVELTY.observe([each.novelty_score for each in scored])
-        LATENCY.observe(np.maximum(time.time() - np.array(delivery.received_times), 0))
+        LATENCY.observe(np.maximum(time.time() - received_times, 0))
         _count(SOURCES, [each.primary_source for each in scored])
-        _count(TICKS, [tick.reflection_depth for tick in delivery.outcome.ticks])
-        _count(CAPPED, [tick.capped for tick in delivery.outcome.ticks if tick.capped])
+        _count(TICKS, [tick.reflection_depth for tick in ticks])
+        _count(CAPPED, [tick.capped for tick in ticks if tick.capped])
 
 
 def _count(metric: Counter, labels: list[str]) -> None:

@@ -9,7 +9,7 @@ from aiokafka import TopicPartition
 from stream.errors import SurpriseError
 from stream.events.internal import Position
 from stream.kafka.log import Log, Span
-from stream.kafka.progress import read_progress, was_recreated
+from stream.kafka.progress import was_recreated
 from stream.scoring.batch import replay_history
 from stream.services.deployment import Deployment
 from stream.services.worker import metrics
@@ -20,14 +20,13 @@ _SETTLING_SECONDS = 5
 logger = structlog.get_logger()
 
 
-async def find_positions(
-    deployment: Deployment, lane: int, partitions: Iterable[TopicPartition]
-) -> dict[TopicPartition, Position]:
-    """The lane's committed positions, with those of `partitions` checked against what they hold now."""
-    positions = await read_progress(deployment.log, TopicPartition(deployment.topics.progress, lane))
-    for partition, held in (await deployment.log.spans(partitions)).items():
+async def check_positions(
+    log: Log, positions: dict[TopicPartition, Position], partitions: Iterable[TopicPartition]
+) -> None:
+    """Give each of `partitions` a position that lies within what it holds now."""
+    for partition, held in (await log.spans(partitions)).items():
         position, named = positions.get(partition), partition._asdict()
-        if position and await was_recreated(deployment.log, position, held):
+        if position and await was_recreated(log, position, held):
             logger.warning("the topic was recreated, and is read from its start", **named)
             metrics.RECREATED.inc()
             position = None
@@ -37,13 +36,12 @@ async def find_positions(
             logger.error("retention removed unread input", **named, start=position.offset, end=held.start)
             metrics.LOST_OFFSETS.labels("input").inc(held.start - position.offset)
             position.offset = held.start
-        elif position.offset > held.end and not await _reaches(deployment.log, partition, position.offset):
+        elif position.offset > held.end and not await _reaches(log, partition, position.offset):
             raise SurpriseError(
                 f"partition {partition.partition} of {partition.topic} ends at offset {held.end}, but was "
                 f"read to {position.offset}: Kafka lost records. Choose where to go on with "
                 "`surprise-stream reprocess`"
             )
-    return positions
 
 
 async def catch_up(deployment: Deployment, lane: int, store: LaneStore) -> None:
