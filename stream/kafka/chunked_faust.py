@@ -23,6 +23,7 @@ from stream.kafka.partitioning import lane_assignor
 from stream.settings import Settings
 
 _POLL_SECONDS = 0.1
+_TOP_UP_SECONDS = 0.008
 _MOST_RECORDS_A_POLL = 8_192
 
 
@@ -89,7 +90,12 @@ class _Thread(driver.AIOKafkaConsumerThread):
                 consumer.seek(partition, wanted[partition])
         if not states:
             return []
-        records = await consumer._fetcher.fetched_records(states, _POLL_SECONDS, _MOST_RECORDS_A_POLL)
+        fetch = consumer._fetcher.fetched_records
+        records = await fetch(states, _POLL_SECONDS, _MOST_RECORDS_A_POLL)
+        if records:
+            # Those were fetched ahead, just after the last poll. One more fetch brings what came since.
+            for partition, more in (await fetch(states, _TOP_UP_SECONDS, _MOST_RECORDS_A_POLL)).items():
+                records.setdefault(partition, []).extend(more)
         return [
             Chunk(partition, wanted[partition], state.position, records.get(partition, []))
             for partition, state in states.items()

@@ -39,7 +39,10 @@ class DeploymentSettings(BaseModel):
     )
     max_tenants: int = Field(default=10_000, ge=1, description="Episodes of further tenants are rejected.")
     commit_interval_ms: int = Field(
-        default=30, ge=0, description="Least time between a partition's transactions."
+        default=20,
+        ge=0,
+        le=1_000,
+        description="A worker's pause between fetches, which paces its transactions.",
     )
     session_timeout_ms: int = Field(
         default=10_000, ge=1_000, le=30_000, description="Silence after which a worker loses its partitions."

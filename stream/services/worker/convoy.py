@@ -44,12 +44,14 @@ class Convoy:
         self._writer = shared.deployment.name("writer", uuid.uuid4().hex)
         self._loop, self._woken = asyncio.get_running_loop(), asyncio.Event()
         self._stopping = self._must_reopen = False
-        self._next_round = 0.0
         self.inboxes: dict[TopicPartition, Inbox] = {}
 
     def receive(self, chunk: Chunk) -> None:
         if inbox := self.inboxes.get(chunk.partition):
             inbox.offer(chunk)
+
+    def wake(self) -> None:
+        if self._has_news():
             self._woken.set()
 
     def reopen(self) -> None:
@@ -93,13 +95,13 @@ class Convoy:
         finally:
             self.inboxes = {}
 
+    def _has_news(self) -> bool:
+        return any(inbox.has_news for inbox in self.inboxes.values())
+
     async def _has_work(self, lanes: list[Lane]) -> bool:
-        interval = self._deployment.settings.commit_interval_ms / 1000
-        await asyncio.sleep(self._next_round - self._loop.time())
         while not (self._stopping or self._must_reopen):
             self._shared.service.health.beat(self._name)
-            if any(inbox.has_news for inbox in self.inboxes.values()):
-                self._next_round = self._loop.time() + interval
+            if self._has_news():
                 return True
             self._woken.clear()
             try:

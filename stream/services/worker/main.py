@@ -23,8 +23,6 @@ _INBOX_BYTES = 24 * 1024 * 1024
 # One computes while the other waits for Kafka and Redis.
 _CONVOYS = 2
 
-# Each poll costs about a millisecond, however few records it brings.
-_POLL_INTERVAL_SECONDS = 0.008
 _REPORT_SECONDS = 2
 _GROUP = "consumer group"
 
@@ -41,7 +39,7 @@ class Dispatcher:
         self._health, self._tasks, self._lanes = service.health, tasks, deployment.layout.lanes
         self._convoy_of: dict[int, Convoy] = {}
         self._running: asyncio.Task[None] | None = None
-        self._next_poll = 0.0
+        self._received = False
 
     def assigned(self, partitions: set[TopicPartition]) -> None:
         """Every lane is opened afresh: others may have owned it in between."""
@@ -59,16 +57,20 @@ class Dispatcher:
         logger.info("assigned", lanes=list(inputs))
 
     async def wanted(self) -> dict[TopicPartition, int]:
-        loop = asyncio.get_running_loop()
-        await asyncio.sleep(self._next_poll - loop.time())
+        """The pause between polls is what paces transactions. After an idle poll there is none."""
+        for convoy in set(self._convoy_of.values()):
+            convoy.wake()
+        if self._received:
+            await asyncio.sleep(self._shared.service.settings.commit_interval_ms / 1000)
+        self._received = False
         if not self._with_room():
             self._room.clear()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._room.wait(), 0.5)
-        self._next_poll = loop.time() + _POLL_INTERVAL_SECONDS
         return self._with_room()
 
     def receive(self, chunk: Chunk) -> None:
+        self._received = True
         if convoy := self._convoy_of.get(chunk.partition.partition % self._lanes):
             convoy.receive(chunk)
 

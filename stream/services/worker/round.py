@@ -18,7 +18,7 @@ from stream.services.deployment import Deployment
 from stream.services.worker.delivery import Delivery
 from stream.services.worker.lane import Lane
 
-MOST_RECORDS = 2_048
+_MOST_RECORDS = 3_072
 # Reading text takes a hundred times longer than scoring, and a commit should not wait long for it.
 _MOST_TEXTS = 128
 
@@ -37,14 +37,14 @@ class Round:
 
     def take(self, lanes: Sequence[Lane]) -> None:
         """As much as fits, the first lanes first. A lane that is served gives some of each of its inputs."""
-        records, texts = MOST_RECORDS, _MOST_TEXTS
+        records, texts = _MOST_RECORDS, _MOST_TEXTS
         for lane in lanes:
             delivery = Delivery(self._deployment, self._engine, lane.number, lane.tenants)
             if inboxes := [inbox for inbox in lane.inboxes.values() if inbox.has_news]:
                 self.deliveries.append((lane, delivery))
             while inboxes:
                 for inbox in inboxes:
-                    inbox.advance(taken := delivery.take(inbox.next_records[:MOST_RECORDS], texts))
+                    inbox.advance(taken := delivery.take(inbox.next_records[:_MOST_RECORDS], texts))
                     records -= taken
                 if records <= 0 or delivery.texts >= texts:
                     return

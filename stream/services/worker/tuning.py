@@ -3,7 +3,6 @@
 import ctypes
 import gc
 import platform
-import sys
 
 # mallopt's parameters, from glibc's malloc.h.
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
@@ -14,8 +13,6 @@ def tune_for_batches() -> None:
     # A batch is thousands of short-lived objects without cycles; collecting among them is waste.
     gc.freeze()
     gc.set_threshold(100_000)
-    # The event loop needs the interpreter often and briefly, while a thread scores.
-    sys.setswitchinterval(0.001)
     if platform.libc_ver()[0] == "glibc":
         # By default each batch's buffers go back to the kernel, and the next batch faults them in again.
         mallopt = ctypes.CDLL(None).mallopt
