@@ -1,5 +1,6 @@
 """From publishing an episode to a read_committed consumer's having its scored form."""
 
+import gc
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,6 +19,7 @@ def delays(system, count, interval, seed):
     producer = confluent_kafka.Producer(config)
     producer.list_topics(system.topics.episodes)
     sent_at = {}
+    gc.freeze()  # Or this process's own collections would be measured too.
 
     def send():
         began = time.monotonic() + 1  # By then the consumer has found the topic's end.

@@ -6,10 +6,10 @@ aiokafka. They are all touched here, and tests/kafka/test_faust_contract.py fail
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Coroutine, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from itertools import count
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import faust
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
@@ -25,6 +25,8 @@ from stream.settings import Settings
 _POLL_SECONDS = 0.1
 _TOP_UP_SECONDS = 0.008
 _MOST_RECORDS_A_POLL = 8_192
+
+_Result = TypeVar("_Result")
 
 
 class Chunk(NamedTuple):
@@ -46,7 +48,7 @@ class ChunkReader(Protocol):
 
     def assigned(self, partitions: set[TopicPartition]) -> None: ...
 
-    def out_of_range(self, partitions: Iterable[TopicPartition]) -> None: ...
+    def out_of_range(self) -> None: ...
 
     def polled(self) -> None:
         """Called only while the consumer is a working member of its group."""
@@ -76,8 +78,12 @@ class _Thread(driver.AIOKafkaConsumerThread):
             metadata_max_age_ms=10_000,
         )
 
+    async def perform(self, call: Coroutine[Any, Any, _Result]) -> _Result:
+        """On the consumer's thread. Unlike Faust's `call_thread`, it can be cancelled."""
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, self.thread_loop))
+
     async def chunks(self, wanted: Mapping[TopicPartition, int]) -> list[Chunk] | None:
-        """None while it is not a member of the group. Runs on the consumer's thread."""
+        """None while it is not a member of the group."""
         consumer = self._ensure_consumer()
         consumer._coordinator.check_errors()
         subscription = consumer._subscription.subscription
@@ -123,9 +129,9 @@ class _Consumer(driver.Consumer):
         wanted = await self.app.reader.wanted()
         chunks: list[Chunk] | None = None
         try:
-            chunks = await self._thread.call_thread(self._thread.chunks, wanted if self.flow_active else {})
-        except OffsetOutOfRangeError as error:
-            self.app.reader.out_of_range(error.args[0])
+            chunks = await self._thread.perform(self._thread.chunks(wanted if self.flow_active else {}))
+        except OffsetOutOfRangeError:
+            self.app.reader.out_of_range()
         except NoOffsetForPartitionError:
             pass  # The next call seeks.
         except KafkaError as error:
@@ -225,9 +231,7 @@ class ChunkedApp(faust.App):
         thread: _Thread = self.consumer._thread  # type: ignore[attr-defined]
         with suppress(KafkaError, TimeoutError):
             async with asyncio.timeout(PATIENCE_SECONDS):
-                await asyncio.shield(
-                    asyncio.ensure_future(_quietly(thread.call_thread(thread.report, offsets)))
-                )
+                await thread.perform(thread.report(offsets))
 
     async def until_crash(self) -> None:
         await self._crashed.wait()
@@ -252,8 +256,3 @@ class ChunkedApp(faust.App):
 
     def _create_directories(self) -> None:
         pass
-
-
-async def _quietly(call: Any) -> None:
-    with suppress(KafkaError):
-        await call

@@ -1,4 +1,4 @@
-"""The commit protocol, for lanes that share their transactions: Kafka first, and Redis after it."""
+"""The commit protocol. A worker's lanes travel as one convoy: Kafka first, and Redis after it."""
 
 import asyncio
 import uuid
@@ -14,7 +14,7 @@ from stream.engine.core import Engine
 from stream.kafka.chunked_faust import Chunk
 from stream.kafka.writing import Transactions, open_transactions
 from stream.services.deployment import Deployment
-from stream.services.runtime import Service, StoppingError, together
+from stream.services.runtime import Service, StoppingError, alongside, together
 from stream.services.worker import metrics
 from stream.services.worker.inbox import Inbox
 from stream.services.worker.lane import Lane, open_lane
@@ -22,12 +22,13 @@ from stream.services.worker.round import Round
 from stream.state.cursor import CursorMovedError
 
 _IDLE_CHECK_SECONDS = 2
+_PART = "scoring"
 
 logger = structlog.get_logger()
 
 
 class Shared(NamedTuple):
-    """What a worker's convoys have in common."""
+    """What outlives an assignment."""
 
     service: Service
     deployment: Deployment
@@ -40,7 +41,6 @@ class Convoy:
     def __init__(self, shared: Shared, partitions: dict[int, list[TopicPartition]]) -> None:
         """`partitions` are the input of each of its lanes."""
         self._shared, self._deployment, self.partitions = shared, shared.deployment, partitions
-        self._name = f"partitions {', '.join(map(str, partitions))}"
         self._writer = shared.deployment.name("writer", uuid.uuid4().hex)
         self._loop, self._woken = asyncio.get_running_loop(), asyncio.Event()
         self._stopping = self._must_reopen = False
@@ -65,16 +65,16 @@ class Convoy:
 
     async def run(self) -> None:
         service = self._shared.service
-        service.health.fail(self._name, "opening")
+        service.health.fail(_PART, "opening")
         with suppress(StoppingError):
             while not self._stopping:
                 try:
-                    await service.persist(self._name, self._own)
+                    await service.persist(_PART, self._own)
                 except CursorMovedError:
-                    logger.warning("Redis is not as it was left, and will be caught up", part=self._name)
-                    service.health.fail(self._name, "catching Redis up")
+                    logger.warning("Redis is not as it was left, and will be caught up")
+                    service.health.fail(_PART, "catching Redis up")
                     await service.pause(0.1)
-        service.health.remove(self._name)
+        service.health.remove(_PART)
 
     async def _own(self) -> None:
         """After any error nothing in memory is trusted, and this starts again."""
@@ -90,8 +90,7 @@ class Convoy:
                 self.inboxes = {each: inbox for lane in lanes for each, inbox in lane.inboxes.items()}
                 self._shared.on_room()
                 while await self._has_work(lanes):
-                    await self._work(writer, lanes)
-                    lanes.append(lanes.pop(0))  # Under a backlog, each lane gets its turn to be first.
+                    await self._drain(writer, lanes)
         finally:
             self.inboxes = {}
 
@@ -100,7 +99,7 @@ class Convoy:
 
     async def _has_work(self, lanes: list[Lane]) -> bool:
         while not (self._stopping or self._must_reopen):
-            self._shared.service.health.beat(self._name)
+            self._shared.service.health.beat(_PART)
             if self._has_news():
                 return True
             self._woken.clear()
@@ -112,28 +111,42 @@ class Convoy:
                 await together(lane.store.read([]) for lane in lanes)
         return False
 
-    async def _work(self, writer: Transactions, lanes: list[Lane]) -> None:
-        deployment, computing = self._deployment, self._shared.computing
-        work = Round(deployment, self._shared.engine, self._writer)
-        await self._loop.run_in_executor(computing, work.take, lanes)
+    async def _drain(self, writer: Transactions, lanes: list[Lane]) -> None:
+        work: Round | None = await self._take(lanes)
+        while work and not self._must_reopen:
+            await self._score(work)
+            async with alongside() as group:
+                group.create_task(self._commit(writer, work))
+                # Decoding needs no state, so it fills the wait for Kafka and Redis.
+                work = await self._take(lanes) if self._has_news() and not self._stopping else None
+            self._shared.service.health.beat(_PART)
+
+    async def _take(self, lanes: list[Lane]) -> Round:
+        work = Round(self._deployment, self._shared.engine, self._writer)
+        lanes.append(lanes.pop(0))  # Under a backlog, each lane gets its turn to be first.
+        await self._loop.run_in_executor(self._shared.computing, work.take, lanes)
         self._shared.on_room()
+        return work
+
+    async def _score(self, work: Round) -> None:
         for states in await together(lane.store.read(each.agents) for lane, each in work.deliveries):
             work.states |= states
-        tenants = {tenant for tenant, _ in work.states}
-        baselines = {name: found for name in tenants if (found := await deployment.baselines.active(name))}
-        records = await self._loop.run_in_executor(computing, work.score, baselines)
+        shelf, tenants = self._deployment.baselines, {tenant for tenant, _ in work.states}
+        baselines = {name: found for name in tenants if (found := await shelf.active(name))}
+        await self._loop.run_in_executor(self._shared.computing, work.score, baselines)
 
-        written = await writer.write(records, work.began_at)
+    async def _commit(self, writer: Transactions, work: Round) -> None:
+        written = await writer.write(work.records, work.began_at)
         changed = [
             (lane.store, span, delivery.outcome.history)
             for lane, delivery in work.deliveries
-            if (span := written.get(TopicPartition(deployment.topics.history, lane.number)))
+            if (span := written.get(TopicPartition(self._deployment.topics.history, lane.number)))
         ]
         if any(span.start < store.cursor.offset for store, span, _ in changed):
             raise CursorMovedError  # The history topic was recreated; opening the lane says so.
         await writer.commit()
 
         metrics.count_committed([delivery for _, delivery in work.deliveries])
-        for inbox in self.inboxes.values():
-            inbox.committed = inbox.position.offset
+        for inbox, offset in work.offsets.items():
+            inbox.committed = offset
         await together(store.write(span, history, work.states) for store, span, history in changed)

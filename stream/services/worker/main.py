@@ -1,7 +1,6 @@
 """Joins Faust's chunks to the lanes that this worker owns."""
 
 import asyncio
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -12,16 +11,13 @@ from stream.engine.core import Engine
 from stream.kafka.chunked_faust import Chunk, ChunkedApp
 from stream.services.deployment import Deployment
 from stream.services.outages import describe_outage
-from stream.services.runtime import Service, alongside, together
+from stream.services.runtime import Service, alongside
 from stream.services.worker import metrics
 from stream.services.worker.convoy import Convoy, Shared
-from stream.services.worker.inbox import Inbox
 from stream.services.worker.tuning import tune_for_batches
 
 # Shared among the lanes, this bounds a worker's memory under any backlog.
 _INBOX_BYTES = 24 * 1024 * 1024
-# One computes while the other waits for Kafka and Redis.
-_CONVOYS = 2
 
 _REPORT_SECONDS = 2
 _GROUP = "consumer group"
@@ -37,7 +33,7 @@ class Dispatcher:
         computing = ThreadPoolExecutor(1, thread_name_prefix="score")
         self._shared = Shared(service, deployment, Engine(service.settings), computing, self._room.set)
         self._health, self._tasks, self._lanes = service.health, tasks, deployment.layout.lanes
-        self._convoy_of: dict[int, Convoy] = {}
+        self._convoy = Convoy(self._shared, {})
         self._running: asyncio.Task[None] | None = None
         self._received = False
 
@@ -48,18 +44,15 @@ class Dispatcher:
         inputs: dict[int, list[TopicPartition]] = {}
         for partition in sorted(partitions, key=lambda each: (each.partition % self._lanes, each)):
             inputs.setdefault(partition.partition % self._lanes, []).append(partition)
-        shares = [dict(list(inputs.items())[first::_CONVOYS]) for first in range(_CONVOYS)]
-        convoys = [Convoy(self._shared, share) for share in shares if share]
-        self._stop_convoys()
-        self._convoy_of = {lane: convoy for convoy in convoys for lane in convoy.partitions}
-        self._running = self._tasks.create_task(_run_after(self._running, convoys))
+        self._convoy.stop()
+        self._convoy = Convoy(self._shared, inputs)
+        self._running = self._tasks.create_task(_run_after(self._running, self._convoy))
         metrics.LANES.set(len(inputs))
         logger.info("assigned", lanes=list(inputs))
 
     async def wanted(self) -> dict[TopicPartition, int]:
         """The pause between polls is what paces transactions. After an idle poll there is none."""
-        for convoy in set(self._convoy_of.values()):
-            convoy.wake()
+        self._convoy.wake()
         if self._received:
             await asyncio.sleep(self._shared.service.settings.commit_interval_ms / 1000)
         self._received = False
@@ -71,13 +64,10 @@ class Dispatcher:
 
     def receive(self, chunk: Chunk) -> None:
         self._received = True
-        if convoy := self._convoy_of.get(chunk.partition.partition % self._lanes):
-            convoy.receive(chunk)
+        self._convoy.receive(chunk)
 
-    def out_of_range(self, partitions: Iterable[TopicPartition]) -> None:
-        for partition in partitions:
-            if convoy := self._convoy_of.get(partition.partition % self._lanes):
-                convoy.reopen()
+    def out_of_range(self) -> None:
+        self._convoy.reopen()
 
     def polled(self) -> None:
         if self._running:
@@ -89,8 +79,8 @@ class Dispatcher:
 
     async def report(self, app: ChunkedApp) -> None:
         deployment = self._shared.deployment
-        committed = {partition: inbox.committed for partition, inbox in self._inboxes().items()}
-        if all(convoy.inboxes for convoy in self._convoy_of.values()):
+        committed = {partition: inbox.committed for partition, inbox in self._convoy.inboxes.items()}
+        if committed or not self._convoy.partitions:
             held = await deployment.log.spans(committed)
             metrics.LAG.set(sum(max(held[each].end - offset, 0) for each, offset in committed.items()))
         metrics.UNUSABLE_BASELINES.set(len(deployment.baselines.unreadable))
@@ -98,27 +88,20 @@ class Dispatcher:
             await app.report_offsets(committed)
 
     async def finish(self) -> None:
-        self._stop_convoys()
+        self._convoy.stop()
         if self._running:
             await self._running
 
-    def _stop_convoys(self) -> None:
-        for convoy in self._convoy_of.values():
-            convoy.stop()
-
-    def _inboxes(self) -> dict[TopicPartition, Inbox]:
-        convoys = set(self._convoy_of.values())
-        return {partition: inbox for convoy in convoys for partition, inbox in convoy.inboxes.items()}
-
     def _with_room(self) -> dict[TopicPartition, int]:
-        share, inboxes = _INBOX_BYTES // max(len(self._convoy_of), 4), self._inboxes()
+        share, inboxes = _INBOX_BYTES // max(len(self._convoy.partitions), 4), self._convoy.inboxes
         return {partition: inbox.fetched_to for partition, inbox in inboxes.items() if inbox.size < share}
 
 
-async def _run_after(earlier: asyncio.Task[None] | None, convoys: list[Convoy]) -> None:
+async def _run_after(earlier: asyncio.Task[None] | None, convoy: Convoy) -> None:
     if earlier:
         await earlier
-    await together(convoy.run() for convoy in convoys)
+    if convoy.partitions:
+        await convoy.run()
 
 
 async def run_worker(service: Service) -> None:

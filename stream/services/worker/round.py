@@ -16,6 +16,7 @@ from stream.scoring.agent_state import AgentKey, AgentState
 from stream.scoring.batch import Outcome
 from stream.services.deployment import Deployment
 from stream.services.worker.delivery import Delivery
+from stream.services.worker.inbox import Inbox
 from stream.services.worker.lane import Lane
 
 _MOST_RECORDS = 3_072
@@ -34,6 +35,8 @@ class Round:
         self.began_at = time.time()
         self.deliveries: list[tuple[Lane, Delivery]] = []
         self.states: dict[AgentKey, AgentState] = {}
+        self.offsets: dict[Inbox, int] = {}
+        self.records: defaultdict[TopicPartition, list[Outgoing]] = defaultdict(list)
 
     def take(self, lanes: Sequence[Lane]) -> None:
         """As much as fits, the first lanes first. A lane that is served gives some of each of its inputs."""
@@ -45,22 +48,21 @@ class Round:
             while inboxes:
                 for inbox in inboxes:
                     inbox.advance(taken := delivery.take(inbox.next_records[:_MOST_RECORDS], texts))
+                    self.offsets[inbox] = inbox.position.offset
                     records -= taken
                 if records <= 0 or delivery.texts >= texts:
                     return
                 inboxes = [inbox for inbox in inboxes if inbox.has_news]
             texts -= delivery.texts
 
-    def score(self, baselines: Mapping[str, Baseline]) -> dict[TopicPartition, list[Outgoing]]:
-        """Advance `states`, and give the transaction's records."""
+    def score(self, baselines: Mapping[str, Baseline]) -> None:
+        """Advance `states`, and fill `records`."""
         episodes = [episode for _, delivery in self.deliveries for episode in delivery.episodes]
         self._engine.embed(episodes, baselines)
         outcomes = self._by_lane(self._engine.score(episodes, baselines, self.states))
-        records: defaultdict[TopicPartition, list[Outgoing]] = defaultdict(list)
         for (lane, delivery), outcome in zip(self.deliveries, outcomes, strict=True):
             delivery.conclude(outcome)
-            self._add_records(records, lane, delivery)
-        return records
+            self._add_records(lane, delivery)
 
     def _by_lane(self, whole: Outcome) -> list[Outcome]:
         outcomes = [Outcome() for _ in self.deliveries]
@@ -78,10 +80,8 @@ class Round:
             outcome_of[refusal[0].agent_id].refused.append(refusal)
         return outcomes
 
-    def _add_records(
-        self, records: defaultdict[TopicPartition, list[Outgoing]], lane: Lane, delivery: Delivery
-    ) -> None:
-        topics, outcome = self._deployment.topics, delivery.outcome
+    def _add_records(self, lane: Lane, delivery: Delivery) -> None:
+        topics, outcome, records = self._deployment.topics, delivery.outcome, self.records
         keys = [episode.agent_id.encode() for episode in outcome.history]
         for topic, values in (
             (topics.scored, outcome.scored),
