@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
-.PHONY: demo up test lint chaos bench quality schemas lock
+.PHONY: demo up test lint chaos bench bench-services quality schemas lock
 
 demo: $(VENV)/.installed  ## Stream a sample through a local Kafka, and print its top surprises
 	$(BIN)/surprise-stream demo
@@ -12,7 +12,7 @@ up: $(VENV)/.installed  ## Run everything locally until Ctrl-C
 	$(BIN)/surprise-stream up
 
 test: $(VENV)/.installed-test  ## All tests, on real Kafka and Redis
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
@@ -25,6 +25,11 @@ chaos: $(VENV)/.installed-test  ## 100 faults over 1,000,000 episodes
 
 bench: $(VENV)/.installed-test $(VENV)/quix/.installed  ## Speed, beside the limit and two peers
 	$(BIN)/python -m benchmarks.speed --quix-python $(VENV)/quix/bin/python $(ARGS)
+
+bench-services: $(VENV)/.installed-test  ## How the consolidator, the api and the reflector scale
+	$(BIN)/python -m benchmarks.consolidation
+	$(BIN)/python -m benchmarks.analytics
+	$(BIN)/python -m benchmarks.reflection cost
 
 quality: $(VENV)/.installed-test  ## surprise beside other detectors, on labelled sets
 	$(BIN)/python -m benchmarks.quality $(ARGS)

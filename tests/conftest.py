@@ -1,5 +1,6 @@
 """Real Kafka and Redis for the whole test session."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,12 @@ from stream.local.ports import free_port
 from stream.local.redis import LocalRedis
 
 pytest_plugins = ["tests.support.fixtures"]
+
+
+def pytest_configure():
+    # Brokers here live too briefly to repay Java's optimising compiler, and our matrices are small.
+    os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def pytest_addoption(parser):
