@@ -60,7 +60,8 @@ class Rig:
         while True:
             assert process.is_running, process.failure("exited")
             found = self.admin.list_offsets(dict.fromkeys(partitions, OffsetSpec.latest()))
-            ends = [found[each].result().offset for each in partitions]
+            # A new partition has no leader for a moment.
+            ends = [0 if found[each].exception() else found[each].result().offset for each in partitions]
             if sum(ends) >= outputs:
                 watched = process, self.kafka.process, self.redis_server.process
                 return Mark(
