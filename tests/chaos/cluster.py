@@ -33,7 +33,7 @@ class Cluster:
             otlp_topic=f"chaos{self.redis.port}.otlp",
             partitions=partitions,
             api_port=0,
-            consolidation_interval_seconds=5,
+            consolidation_interval_seconds=20,
             session_timeout_ms=4_000,
         )
         self.system = System(self.settings, folder, show_logs=False)
