@@ -109,6 +109,9 @@ class Convoy:
             except TimeoutError:
                 # So that idle lanes too notice a Redis that lost its state.
                 await together(lane.store.read([]) for lane in lanes)
+                # A backup from just before an erasure has the very cursor that is expected here.
+                erased_at = max((each.at for each in self._deployment.catalog.erasures.values()), default=0)
+                self._must_reopen |= any(lane.store.cursor.erased_through < erased_at for lane in lanes)
         return False
 
     async def _drain(self, writer: Transactions, lanes: list[Lane]) -> None:
