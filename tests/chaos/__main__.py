@@ -14,7 +14,7 @@ from tests.chaos.worker import SABOTAGE
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--faults", type=int, default=100)
 parser.add_argument("--episodes", type=int, default=1_000_000, help="the least number to send")
-parser.add_argument("--rate", type=int, default=1_200, help="episodes a second")
+parser.add_argument("--rate", type=int, default=1_500, help="episodes a second")
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--without", choices=SABOTAGE, help="cut a safeguard, to see the check fail")
 options = parser.parse_args()

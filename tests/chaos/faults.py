@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from contextlib import closing
 from functools import partial
 
 import confluent_kafka
@@ -99,13 +100,19 @@ def reset_group_offsets(cluster, chance):
         for topic in topics.inputs
         for lane in range(cluster.settings.partitions)
     ]
-    request = confluent_kafka.ConsumerGroupTopicPartitions(
-        f"{cluster.settings.deployment_name}.worker", partitions
-    )
+    config = {
+        "bootstrap.servers": cluster.settings.kafka,
+        "group.id": f"{cluster.settings.deployment_name}.worker",
+    }
 
     def reset():
-        (future,) = cluster.admin.alter_consumer_group_offsets([request]).values()
-        return not future.exception() and not any(each.error for each in future.result().topic_partitions)
+        # Kafka takes it only once the group is empty.
+        with closing(confluent_kafka.Consumer(config)) as consumer:
+            try:
+                return not any(each.error for each in consumer.commit(offsets=partitions, asynchronous=False))
+            except confluent_kafka.KafkaException as error:
+                print(error)
+                return False
 
     eventually(reset)
     cluster.add_worker()
