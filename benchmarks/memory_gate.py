@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.public_sets import DATA
 from stream import Scorer, train
-from stream.cli.terminal import print_table
+from stream.terminal import print_table
 from tests.memory.stores import faults_of, said
 from training.examples import MEMORY, labelled, read_lines
 from training.grammar import Grammar

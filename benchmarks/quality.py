@@ -15,8 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.public_sets import DATA
 from stream.arrays import Floats
-from stream.cli.figures import print_figures, save_plot
-from stream.cli.terminal import print_table
+from stream.cli.evaluate import print_figures, save_plot
 from stream.errors import SurpriseError
 from stream.library.evaluation import (
     Figures,
@@ -36,6 +35,7 @@ from stream.schema.feedback import Judgement, label_key
 from stream.schema.outputs import Scored
 from stream.scoring.engine import Engine
 from stream.settings import load_settings
+from stream.terminal import print_table
 
 SETS = ("clinc", "tiage", "meld", "tau_calls", "whowhen", "bgl", "locomo")
 # No choice about labels or their threshold was made on these. Some signals were designed on them.

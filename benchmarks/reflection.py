@@ -21,9 +21,8 @@ from benchmarks.speed.rig import Rig
 from benchmarks.speed.workload import Workload
 from stream import Scorer, Settings, Tick, train
 from stream.lessons.lessons import AgentLessons
-from stream.local.kafka import LocalKafka
 from stream.local.ports import free_port
-from stream.local.redis import LocalRedis
+from stream.local.servers import LocalKafka, LocalRedis
 from tests.support.system import metric, run_cli
 
 EPISODES = 100_000

@@ -17,8 +17,8 @@ from benchmarks.public_sets import DATA
 from stream import Scorer, train
 from stream.calls.tool_calls import parse_tool_call
 from stream.cli.summaries import Overview
-from stream.cli.terminal import print_table
 from stream.schema.outputs import KEY_MOMENT
+from stream.terminal import print_table
 
 RUNS = Path(os.environ.get("PUBLIC_RUNS") or DATA.parent / "runs")
 

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from stream.local.kafka import LocalKafka
 from stream.local.ports import free_port
-from stream.local.redis import LocalRedis
+from stream.local.servers import LocalKafka, LocalRedis
 from tests.support.databases import new_database
 from tests.support.postgres import LocalPostgres
 

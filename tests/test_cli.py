@@ -6,8 +6,8 @@ import json
 import pytest
 
 from stream import SurpriseError
-from stream.cli.terminal import plain
 from stream.settings import load_settings
+from stream.terminal import plain
 from tests.support.bad_records import BAD_RECORDS
 from tests.support.episodes import make_episodes, read_lines, write_lines
 from tests.support.system import run_cli

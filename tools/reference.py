@@ -3,7 +3,6 @@
 import ast
 import inspect
 import json
-import pkgutil
 import textwrap
 from collections import Counter
 from importlib import import_module
@@ -15,8 +14,7 @@ import typer
 from pydantic import SecretStr
 
 import stream
-from stream.cli import commands as command_modules
-from stream.cli.main import tree
+from stream.cli.main import command_tree
 from stream.services.api.app import create_app
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs/reference"
@@ -46,9 +44,7 @@ def settings():
 
 
 def commands():
-    for module in pkgutil.iter_modules(command_modules.__path__):
-        import_module(f"{command_modules.__name__}.{module.name}")
-    found = dict(_leaves(typer.main.get_command(tree.app)))
+    found = dict(_leaves(typer.main.get_command(command_tree())))
     shared = [each for each in found["worker"].params if each.rich_help_panel == "Settings"]
     yield "# Commands"
     yield "Write `surprise-stream` before each command. These flags give it its [settings](settings.md):"

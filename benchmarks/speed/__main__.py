@@ -17,9 +17,8 @@ from benchmarks.speed.plot import plot
 from benchmarks.speed.rig import Rig, median
 from benchmarks.speed.tenants import report_tenants
 from benchmarks.speed.throughput import VARIANTS
-from stream.local.kafka import LocalKafka
 from stream.local.ports import free_port
-from stream.local.redis import LocalRedis
+from stream.local.servers import LocalKafka, LocalRedis
 
 
 def print_rates(runs):

@@ -10,17 +10,19 @@ import uuid
 from contextlib import suppress
 from dataclasses import astuple, dataclass
 from math import inf
-from typing import Any
+from typing import Annotated, Any
 
+import typer
 from aiokafka.errors import GroupCoordinatorNotAvailableError, ProducerFenced
 from msgspec.structs import replace
 
 from stream.admin.repair import input_partitions
+from stream.analytics.sink import erase_analytics
+from stream.baselines.active import activate
 from stream.errors import SurpriseError
 from stream.lessons.store import erase_lessons, lessons_covered_by
-from stream.runtime.baselines import activate
 from stream.runtime.commit import Committer
-from stream.runtime.deployment import Deployment
+from stream.runtime.deployment import Deployment, operate
 from stream.runtime.kafka.checkpoints import Checkpoints
 from stream.runtime.kafka.feedback import erase_labels
 from stream.runtime.kafka.producer import open_transactions
@@ -28,10 +30,12 @@ from stream.runtime.kafka.topics import DAY_MS, open_admin, readable_configs
 from stream.runtime.processor import Batch
 from stream.runtime.redis.state_keys import StateKeys
 from stream.runtime.redis.table import CursorMovedError, decode_cursor
+from stream.schema.episode import DEFAULT_NAME, normal_name, user_name
 from stream.schema.internal import Erasure, UserErasure
 from stream.scoring.training.erasure import without
-from stream.services.api.sink import erase_analytics
 from stream.services.worker.windows import Windows
+from stream.settings import Settings
+from stream.terminal import confirm, print_table, tell
 
 _PATIENCE_SECONDS, _POLL_SECONDS = 120, 0.1
 
@@ -159,3 +163,45 @@ def _days_kept(config: dict[str, str]) -> float | None:
     # A hosted broker need not report these.
     wait, segment = int(config.get(limit) or -1), int(config.get("segment.ms") or 0)
     return round((wait + segment) / DAY_MS, 1) if 0 <= wait < 2**62 else None
+
+
+def erase_command(
+    settings: Settings,
+    tenant: Annotated[str | None, typer.Option(help="Alone, erases it all. Unset is `default`.")] = None,
+    agent_id: Annotated[str | None, typer.Option(help="Only this agent.")] = None,
+    user_id: Annotated[
+        str | None, typer.Option(help="Only this person, with every agent unless one is named.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+) -> None:
+    """Their memories, analytics, labels, exemplars and lessons go."""
+    if "" in (tenant, agent_id, user_id) or not (tenant or agent_id or user_id):
+        raise SurpriseError("name what to erase with --tenant, --agent-id or --user-id; none may be empty")
+    tenant, agent_id = normal_name(tenant or DEFAULT_NAME), agent_id and normal_name(agent_id)
+    user_id = user_name(user_id) or user_id
+    narrowed = [f"{kind} {name!r}" for kind, name in (("user", user_id), ("agent", agent_id)) if name]
+    subject = " of ".join([*(narrowed or ["all"]), f"tenant {tenant!r}"])
+    confirm(f"Erase {subject}? This cannot be undone.", yes)
+
+    async def act(deployment: Deployment) -> None:
+        known = tenant in await deployment.index.totals() or tenant in deployment.catalog.activations
+        erased = await erase(deployment, tenant, agent_id, user_id)
+        tell(
+            f"Erased {subject}: memories, windows, analytics and exemplars, "
+            f"{erased.lessons:,} lessons, "
+            f"{erased.labels:,} labels and {erased.baselines:,} earlier baselines."
+            + ("" if known else " No episode of that tenant was known, so check the spelling.")
+        )
+        if user_id:
+            tell("What release 0.1 stored names no user, and goes only when its agent or tenant is erased.")
+        remains = await time_until_gone(deployment)
+        print_table(
+            ["topic", "Kafka deletes them within"],
+            [
+                (topic, "no stated limit" if days is None else f"{days:g} days")
+                for topic, days in remains.items()
+            ],
+            "The records remain in Kafka. The services skip them; your consumers do not.",
+        )
+
+    operate(settings, act)

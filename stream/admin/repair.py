@@ -2,17 +2,23 @@
 
 import asyncio
 from contextlib import suppress
+from typing import Annotated
 
+import typer
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 from msgspec.structs import replace
 
-from stream.runtime.deployment import Deployment
+from stream.analytics.sink import discard_analytics
+from stream.errors import RejectedError, SurpriseError
+from stream.runtime.deployment import Deployment, operate
 from stream.runtime.kafka.checkpoints import Checkpoints, by_partition
 from stream.runtime.kafka.topics import open_admin, partition_counts
 from stream.runtime.redis.state_table import StateTable
 from stream.schema.internal import Position
-from stream.services.api.sink import discard_analytics
+from stream.schema.times import parse_time
+from stream.settings import Settings
+from stream.terminal import confirm, tell
 
 _ATTEMPTS = 20
 
@@ -65,3 +71,29 @@ async def _move(deployment: Deployment, number: int, offsets: dict[TopicPartitio
     # An idle worker would not notice that it was fenced.
     store = StateTable(deployment.settings, deployment.redis, number)
     await store.apply(deployment.layout.log_id, store.interrupt)
+
+
+def rebuild_command(settings: Settings) -> None:
+    """The services restore what Kafka still has."""
+    operate(settings, discard_state)
+    tell(
+        "Discarded. Workers are ready again once they have read their last snapshot and the history after it."
+    )
+
+
+def reprocess_command(
+    settings: Settings,
+    since: Annotated[str, typer.Option(metavar="TIME", help="A time of publishing, `start` or `end`.")],
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+) -> None:
+    """What they read again gets new outputs and ticks."""
+    try:
+        time = (
+            {"start": 0, "end": 2.0**40}[since]
+            if since in ("start", "end")
+            else parse_time(since).timestamp()
+        )
+    except RejectedError:
+        raise SurpriseError(f"--since: {since!r} is not an RFC 3339 time, `start` or `end`") from None
+    confirm("Input read again may be reflected on again, and input skipped is never scored. Go on?", yes)
+    tell(f"The workers have {operate(settings, lambda system: reprocess(system, time)):,} offsets to read.")

@@ -1,1 +1,1 @@
-"""The commands. Each imports what it needs when it runs, so `--help` is quick."""
+"""The list of all commands, and those that work on files. The others lie beside their features."""

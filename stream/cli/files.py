@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, BinaryIO, Literal
+from typing import Annotated, BinaryIO, Literal
 
 import msgspec
 import typer
 
-from stream.cli.app import with_flags
-from stream.cli.terminal import complain, tell
 from stream.errors import RejectedError, SurpriseError
+from stream.flags import with_flags
+from stream.ingest.adapters import Reading
+from stream.ingest.files import FileOptions, FileRecord, is_read_from, read_records
+from stream.ingest.files.fields import parse_mapping
+from stream.ingest.files.text import source_name
 from stream.schema.outputs import Rejected
-
-if TYPE_CHECKING:
-    from stream.ingest.adapters import Reading
-    from stream.ingest.files import FileOptions, FileRecord
+from stream.terminal import complain, tell
 
 _PANEL = "Reading the file"
 _MOST_SHOWN = 100
@@ -51,10 +51,7 @@ def _file_options(
             rich_help_panel=_PANEL,
         ),
     ] = None,
-) -> "FileOptions":
-    from stream.ingest.files import FileOptions
-    from stream.ingest.files.fields import parse_mapping
-
+) -> FileOptions:
     return FileOptions(parse_mapping(mapping or []), date_order, encoding)
 
 
@@ -62,10 +59,8 @@ with_file_options = with_flags("options", _file_options)
 
 
 def read_files(
-    paths: list[Path], options: "FileOptions", reading: "Reading | None" = None
-) -> Iterator["FileRecord"]:
-    from stream.ingest.files import read_records
-
+    paths: list[Path], options: FileOptions, reading: Reading | None = None
+) -> Iterator[FileRecord]:
     for path in paths:
         if str(path) != "-":
             path.stat()  # a misspelt name fails now, before any output is overwritten
@@ -74,8 +69,6 @@ def read_files(
 
 def check_output(path: Path, others: Iterable[Path | None]) -> None:
     """Refuse to write to a file that the command also reads or writes."""
-    from stream.ingest.files import is_read_from
-
     for other in filter(None, others):
         if other.resolve() == path.resolve():
             raise SurpriseError(f"{path} is named twice, and writing would overwrite it; choose another name")
@@ -87,13 +80,11 @@ class BadRecords:
     """Names bad records on standard error, and can copy them to a file as rejected records."""
 
     def __init__(self, source: Path, copies: BinaryIO | None = None) -> None:
-        from stream.ingest.files.text import source_name
-
         self._source = source_name(source)
         self._copies = copies
         self.count = 0
 
-    def report(self, bad: tuple["FileRecord", RejectedError]) -> None:
+    def report(self, bad: tuple[FileRecord, RejectedError]) -> None:
         record, error = bad
         source = record.source or self._source
         self.count += 1

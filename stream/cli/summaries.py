@@ -9,11 +9,11 @@ from msgspec import Struct
 
 from stream.analytics.trouble import SessionSummary, incident_rank
 from stream.cli.files import BadRecords
-from stream.cli.terminal import out, plain, print_table
 from stream.ingest.adapters import Reading
 from stream.ingest.files import FileRecord, passed_over
 from stream.library.intake import CheckedEpisode, checked_episodes
 from stream.schema.outputs import SCHEMA_VERSION, Scored, Tick
+from stream.terminal import out, plain, print_table
 from stream.text.excerpts import excerpt
 
 _MOST_AGENTS, _MOST_CALM = 3, 20

@@ -15,7 +15,6 @@ from typing import Literal
 
 import msgspec
 import numpy as np
-import prometheus_client
 from aiokafka import TopicPartition
 from msgspec.structs import replace
 
@@ -37,7 +36,7 @@ from stream.runtime.compat.outbox import NO_HEADERS, Outgoing
 from stream.runtime.deployment import Deployment
 from stream.runtime.kafka.log import OffsetRange
 from stream.runtime.kafka.producer import Transactions
-from stream.runtime.probes import BatchHistogram
+from stream.runtime.probes import BatchHistogram, counter
 from stream.schema.episode import AcceptedEpisode
 from stream.scoring.spaces import Space, space_of
 from stream.settings.services import NoveltyField
@@ -56,9 +55,9 @@ _ENCODER, _DECODER = msgspec.json.Encoder(), msgspec.json.Decoder(Moment)
 _BOOSTS = BatchHistogram(
     "surprise_consolidation_boost", "boost of each published record.", [0, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25]
 )
-_RECORDS = prometheus_client.Counter("surprise_consolidated_records", "Records published.", ["kind"])
-for _kind in ("new", "revised", "withdrawn"):
-    _RECORDS.labels(_kind)  # A series must exist at 0 for its first rise to count.
+_RECORDS = counter(
+    "surprise_consolidated_records", "Records published.", kind=("new", "revised", "withdrawn")
+)
 
 
 class DayMoments:

@@ -5,13 +5,15 @@ import secrets
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
+import typer
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from stream.errors import SurpriseError
 from stream.integrations.api_client import ApiScorer, present
 from stream.recall.requests import shortened
-from stream.schema.episode import Role, user_name
+from stream.schema.episode import DEFAULT_NAME, Role, user_name
+from stream.settings import Settings
 
 try:
     from mcp.server.mcpserver import MCPServer
@@ -39,6 +41,8 @@ _SCORED_FIELDS = (
 )
 _LESSON_FIELDS = ("id", "text", "status", "score", "occurrences")
 _INCIDENT_FIELDS = ("incident", "title", "count", "agents", "first_seen", "last_seen")
+# The api waits up to 20 s for a score.
+_TIMEOUT_SECONDS = 30
 
 Limit = Annotated[int, Field(ge=1, le=50)]
 Person = Annotated[
@@ -165,3 +169,28 @@ async def _ask(request: Callable[..., _Reply], /, *arguments: Any, **named: Any)
 
 def _picked(record: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
     return {name: record[name] for name in names if name in record}
+
+
+def serve(
+    settings: Settings,
+    api: Annotated[
+        str | None, typer.Option(metavar="URL", help="The api. Unset is 127.0.0.1, at the setting api_port.")
+    ] = None,
+    agent: Annotated[
+        str, typer.Option(help="The agent whose episodes and lessons these are.")
+    ] = DEFAULT_NAME,
+    user: Annotated[
+        str | None, typer.Option(help="The one person whom it serves. Unset, it serves only what is shared.")
+    ] = None,
+    any_user: Annotated[
+        bool, typer.Option("--any-user", help="Let the model name any person, and so read anyone's memories.")
+    ] = False,
+    tenant: Annotated[str | None, typer.Option(help="Unset is the token's, or `default`.")] = None,
+) -> None:
+    """SURPRISE_MCP_TOKEN is its token for the api."""
+    if user is not None and (any_user or not user_name(user)):
+        raise SurpriseError("--user takes the id of one person, and does not go with --any-user")
+    token = settings.mcp_token.get_secret_value() if settings.mcp_token else None
+    url = api or f"http://127.0.0.1:{settings.api_port}"
+    client = ToolsApi(url, token=token, tenant=tenant, timeout=_TIMEOUT_SECONDS)
+    make_server(Tools(client, agent, user, any_user)).run()

@@ -12,10 +12,11 @@ from typing import Any, Literal, NamedTuple, Self, TypeVar, get_args
 
 import msgspec
 import openai
-from prometheus_client import Counter, Gauge
+from prometheus_client import Gauge
 
 from stream.errors import SurpriseError
 from stream.lessons.prompts import Prompt, Purpose
+from stream.runtime.probes import counter
 from stream.settings.services import LlmSettings
 
 # unusable: a reply, but not an answer. refused: this request is at fault. unavailable: worth another try.
@@ -33,17 +34,15 @@ _GIVEN_UP_WHEN_DOWN = 2
 
 _Answer = TypeVar("_Answer")
 
-
-_CALLS = Counter("surprise_llm_calls", "Requests sent to the LLM.", ["purpose", "result"])
-_TOKENS = Counter("surprise_llm_tokens", "Tokens that the LLM says it used.", ["purpose", "kind"])
+_PURPOSES, _RESULTS = get_args(Purpose), ("ok", *get_args(FailureKind))
+_CALLS = counter("surprise_llm_calls", "Requests sent to the LLM.", purpose=_PURPOSES, result=_RESULTS)
+_TOKENS = counter(
+    "surprise_llm_tokens",
+    "Tokens that the LLM says it used.",
+    purpose=_PURPOSES,
+    kind=("prompt", "completion"),
+)
 _AVAILABLE = Gauge("surprise_llm_available", "0 while the last request found the LLM away or busy.")
-
-# A series must exist at 0 for its first rise to count.
-for _purpose in get_args(Purpose):
-    for _result in ("ok", *get_args(FailureKind)):
-        _CALLS.labels(_purpose, _result)
-    for _kind in ("prompt", "completion"):
-        _TOKENS.labels(_purpose, _kind)
 _AVAILABLE.set(1)
 
 

@@ -1,12 +1,14 @@
-"""The reflector's processor, which turns batches of ticks into lessons."""
+"""The reflector, a service that turns batches of ticks into lessons."""
 
 import collections
 from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack
 from functools import partial
-from itertools import filterfalse, product
+from itertools import filterfalse
 from typing import NamedTuple, get_args
 
 import msgspec
+import structlog
 from aiokafka import TopicPartition
 from prometheus_client import Counter, Gauge
 
@@ -14,11 +16,13 @@ from stream.lessons.judge import judge_stream
 from stream.lessons.lessons import AgentLessons, Insight, Subject, is_eventful, may_be_retry
 from stream.lessons.llm import InterruptedAskError, Llm, NoAnswerError
 from stream.lessons.prompts import reflection_question
-from stream.lessons.store import AgentKey, LessonStore, Updates, changelog_records
+from stream.lessons.store import CHECKPOINT_KEY, AgentKey, LessonStore, Updates, changelog_records
 from stream.runtime.compat.outbox import NO_HEADERS
+from stream.runtime.consumer import consume
 from stream.runtime.deployment import Deployment
 from stream.runtime.kafka.log import decode_or_skip
-from stream.runtime.processor import Batch, Processor
+from stream.runtime.probes import counter
+from stream.runtime.processor import Batch, Job, Processor
 from stream.runtime.service import Service, StoppingError
 from stream.schema.episode import normalise_names
 from stream.schema.internal import Checkpoint
@@ -29,22 +33,23 @@ _DECODER = msgspec.json.Decoder(Tick)
 _MOST_AGENTS_REMEMBERED = 100_000
 
 LAG = Gauge("surprise_reflector_lag_offsets", "Offsets of ticks that this reflector has yet to commit.")
-SKIPPED = Counter("surprise_reflector_skipped", "Offsets of the ticks topic passed over.", ["reason"])
-_REFLECTIONS = Counter("surprise_reflections", "Ticks reflected on.", ["depth", "by"])
+SKIPPED = counter(
+    "surprise_reflector_skipped",
+    "Offsets of the ticks topic passed over.",
+    reason=("erased", "unreadable", "expired"),
+)
+_REFLECTIONS = counter(
+    "surprise_reflections", "Ticks reflected on.", depth=("shallow", "medium", "deep"), by=get_args(Author)
+)
 _AVOIDED = Counter("surprise_reflections_avoided", "Ticks of depth none: calls that were not needed.")
-_CHANGES = Counter("surprise_lesson_changes", "Changes to lessons, by the status after.", ["status"])
-
-# A series must exist at 0 for its first rise to count.
-for _metric, *_values in (
-    (_REFLECTIONS, ("shallow", "medium", "deep"), get_args(Author)),
-    (_CHANGES, get_args(Status)),
-    (SKIPPED, ("erased", "unreadable", "expired")),
-):
-    for _labels in product(*_values):
-        _metric.labels(*_labels)
+_CHANGES = counter(
+    "surprise_lesson_changes", "Changes to lessons, by the status after.", status=get_args(Status)
+)
 
 # What one batch adds to each series. It reaches the metrics only once the batch is committed.
 _Counts = collections.Counter[Counter]
+
+logger = structlog.get_logger()
 
 
 class _Received(NamedTuple):
@@ -184,3 +189,28 @@ class Reflector(Processor):
         return bool(catalog.erasures) and catalog.is_erased(
             tick.tenant, tick.agent_id, published_ms, tick.user_id
         )
+
+
+async def run_reflector(service: Service) -> None:
+    """With SURPRISE_LLM_URL it asks that LLM, and also runs the judge."""
+    async with AsyncExitStack() as stack:
+        settings, llm = service.settings, None
+        if settings.llm_url:
+            llm = await stack.enter_async_context(Llm(settings, _log_failure, service.stopping))
+        logger.info("reflecting", by=settings.llm_model if llm else "evidence alone")
+        deployment = await stack.enter_async_context(service.connected())
+        job = Job(
+            name="reflector",
+            inputs=(deployment.topics.ticks,),
+            checkpoint_topic=deployment.topics.lessonbook,
+            checkpoint_key=CHECKPOINT_KEY,
+            processor=partial(Reflector, service, deployment, llm),
+            slow=True,
+            lag=LAG,
+            lost_offsets=SKIPPED.labels("expired"),
+        )
+        await consume(service, deployment, "reflector", job)
+
+
+def _log_failure(purpose: str, why: str) -> None:
+    logger.warning("no answer from the LLM", purpose=purpose, why=why)

@@ -1,23 +1,109 @@
-"""Streaming the synthetic sample through a running system."""
+"""The `demo` command, which streams the synthetic sample through a local system and shows what stood out."""
 
 import asyncio
 import time
 from collections.abc import Callable
 from contextlib import aclosing
 from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
+
+import typer
 
 from stream.client import Client
 from stream.errors import SurpriseError
+from stream.local.ports import LOOPBACK, free_port, join_address, require_free_port
+from stream.local.stack import SERVICES, check_running, local_stack, until_interrupted, watch
 from stream.runtime.deployment import Deployment, open_deployment
+from stream.runtime.outages import run_command
 from stream.runtime.service import alongside
-from stream.sample import sample_episodes
+from stream.sample import TALKING_AGENT, sample_episodes
 from stream.schema.episode import DEFAULT_NAME
 from stream.schema.outputs import Scored
 from stream.scoring.training.schedule import FIRST_BASELINE_AFTER, LastTraining, is_due
 from stream.settings import Settings
+from stream.terminal import out, plain, print_scored, print_table, progress_bar, tell
+
+_SHOWN = 10
+_ADDRESSES = {
+    "kafka": (9092, "127.0.0.1:{}"),
+    "redis": (6379, "redis://127.0.0.1:{}/0"),
+    "api_port": (8000, "{}"),
+}
 
 # The first step includes making the embedding model.
 _STEP_SECONDS = 600
+
+
+def demo(
+    settings: Settings,
+    keep: Annotated[bool, typer.Option("--keep", help="Stay up afterwards, until Ctrl-C.")] = False,
+) -> None:
+    """It prints what stood out."""
+    settings = _on_free_ports(settings)
+    with (
+        until_interrupted(),
+        TemporaryDirectory(prefix="surprise-demo-") as folder,
+        local_stack(settings, Path(folder), SERVICES, tell) as processes,
+    ):
+        with progress_bar() as progress:
+            task = progress.add_task("Streaming the sample", total=None)
+            scored = run_command(
+                stream_sample(
+                    settings,
+                    lambda done, total: progress.update(task, completed=done, total=total),
+                    lambda: check_running(processes),
+                )
+            )
+        print_scored(_top([each for each in scored if each.agent_id != TALKING_AGENT]), "\nTop surprises")
+        key_moments = sum(episode.key_moment for episode in scored)
+        out.print(plain(f"\n{key_moments} of {len(scored)} episodes were key moments."))
+        _print_gate([each for each in scored if each.agent_id == TALKING_AGENT and each.role == "user"])
+        if keep:
+            tell(f"The page is at http://{join_address(settings.api_host, settings.api_port)}/")
+            tell(f"Kafka is at {settings.kafka}. Ctrl-C stops everything.")
+            watch(processes)
+
+
+def _top(scored: list[Scored]) -> list[Scored]:
+    """Return the most surprising episodes, with each incident once."""
+    rising = sorted((each for each in scored if not each.provisional), key=lambda each: each.surprise)
+    once = {each.incident or each.id: each for each in rising}
+    return sorted(once.values(), key=lambda each: -each.surprise)[:_SHOWN]
+
+
+def _print_gate(messages: list[Scored]) -> None:
+    texts, rows = dict[str, str](), []
+    for each in messages:
+        notes = [f"forgets “{texts[it]}”" for it in each.forgets]
+        for statement in each.statements:
+            texts[statement.id] = statement.text
+            notes += [f"keeps “{statement.text}”"] * (statement.text != each.content)
+            notes += [f"replaces “{texts[it]}”" for it in statement.replaces]
+            notes += [f"may change “{it.text}”" for it in statement.conflicts]
+        rows.append(
+            [
+                each.memory_action,
+                plain(each.content).append(plain("".join(f"\n  {it}" for it in notes), "dim")),
+            ]
+        )
+    print_table(["action", "what one user said"], rows, "\nThe memory gate")
+    skipped = sum(each.memory_action == "skip" for each in messages)
+    out.print(plain(f"A memory system is spared {skipped} of {len(messages)} messages."))
+
+
+def _on_free_ports(settings: Settings) -> Settings:
+    """Where a default port is taken and the user has not asked for it, use another."""
+    moved: dict[str, Any] = {}
+    for name, (port, form) in _ADDRESSES.items():
+        if name not in settings.model_fields_set:
+            try:
+                require_free_port(name, LOOPBACK, port)
+            except SurpriseError:
+                moved[name] = form.format(free_port())
+                tell(f"Port {port} is in use, so {name} is {moved[name]}.")
+    return Settings(**settings.model_dump(exclude_unset=True) | moved)
 
 
 async def stream_sample(

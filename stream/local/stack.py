@@ -1,27 +1,30 @@
 """The whole system on one machine: Kafka, Redis and our services, as child processes."""
 
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import Annotated, NoReturn
 from urllib.parse import urlsplit
+
+import typer
 
 import stream
 from stream.errors import SurpriseError
-from stream.local.kafka import LocalKafka
-from stream.local.ports import require_free_port
+from stream.local.ports import join_address, require_free_port
 from stream.local.process import ChildProcess
-from stream.local.redis import LocalRedis
-from stream.local.server import START_SECONDS
+from stream.local.servers import START_SECONDS, LocalKafka, LocalRedis
 from stream.runtime.deployment import open_deployment
 from stream.runtime.outages import run_command
 from stream.settings import Settings
+from stream.terminal import tell
 
 SERVICES = ("worker", "trainer", "consolidator", "api", "reflector")
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def service_process(name: str, settings: Settings, log_path: Path) -> ChildProcess:
@@ -111,3 +114,40 @@ def _own_metrics_port(settings: Settings, rank: int) -> Settings:
 def _stop_together(processes: Sequence[ChildProcess]) -> None:
     with ThreadPoolExecutor() as pool:
         list(pool.map(ChildProcess.stop, processes))
+
+
+def up(
+    settings: Settings,
+    services_only: Annotated[
+        bool, typer.Option("--services-only", help="Only Kafka, Redis and the topics.")
+    ] = False,
+    data_dir: Annotated[
+        Path | None, typer.Option(help="For data and logs; unset is your user data folder.")
+    ] = None,
+) -> None:
+    """It prints `ready` once they are up."""
+    data_dir = data_dir or settings.data_dir
+    with (
+        until_interrupted(),
+        local_stack(settings, data_dir, () if services_only else SERVICES, tell) as processes,
+    ):
+        tell(f"Data and logs are in {data_dir}. Ctrl-C stops everything.")
+        if not services_only and settings.api_port:
+            tell(f"The page is at http://{join_address(settings.api_host, settings.api_port)}/")
+        print("ready", flush=True)
+        watch(processes)
+
+
+@contextmanager
+def until_interrupted() -> Iterator[None]:
+    """End the body quietly at the first signal. Ignore later ones, so that its clean-up finishes."""
+
+    def interrupt(*_: object) -> None:
+        for number in _SIGNALS:
+            signal.signal(number, lambda *_: None)
+        raise KeyboardInterrupt
+
+    for number in _SIGNALS:
+        signal.signal(number, interrupt)
+    with suppress(KeyboardInterrupt):
+        yield

@@ -1,8 +1,9 @@
 """A deployment holds the connections, topic names and catalog that a service or a command works with."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from typing import TypeVar
 
 from aiokafka import TopicPartition
 from redis.asyncio import Redis
@@ -12,10 +13,13 @@ from stream.runtime.kafka.catalog import Catalog, establish_layout
 from stream.runtime.kafka.history import History
 from stream.runtime.kafka.log import Log, open_log
 from stream.runtime.kafka.topics import Topics
+from stream.runtime.outages import run_command
 from stream.runtime.redis.connection import open_redis
 from stream.runtime.redis.history_index import HistoryIndex
 from stream.schema.internal import Layout
 from stream.settings import Settings
+
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -60,3 +64,13 @@ async def open_deployment(settings: Settings) -> AsyncIterator[Deployment]:
             redis=redis,
             index=HistoryIndex(settings, redis, layout.partitions),
         )
+
+
+def operate(settings: Settings, action: Callable[[Deployment], Awaitable[_Result]]) -> _Result:
+    """Connect, act and disconnect, for a command. An outage becomes a message."""
+
+    async def act() -> _Result:
+        async with open_deployment(settings) as deployment:
+            return await action(deployment)
+
+    return run_command(act())

@@ -3,15 +3,16 @@
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import product
 from typing import Any
 
 import numpy as np
 import structlog
 from numpy.typing import ArrayLike
-from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, Counter, generate_latest
 from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 
@@ -47,6 +48,14 @@ class Health:
             for part, state in (parts or {"service": "starting"}).items()
             if isinstance(state, str) or now - state > STALL_SECONDS
         ]
+
+
+def counter(name: str, description: str, **labels: Iterable[str]) -> Counter:
+    """Make a counter with these labels' values. A series must exist at 0 for its first rise to count."""
+    made = Counter(name, description, labels)
+    for values in product(*labels.values()):
+        made.labels(*values)
+    return made
 
 
 class BatchHistogram(Collector):

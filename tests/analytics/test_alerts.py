@@ -5,7 +5,7 @@ import pytest
 
 from stream.analytics import alerts
 from stream.analytics.marks import IncidentMark
-from stream.services.api.alerts import quiet_seconds
+from stream.analytics.webhook import quiet_seconds
 
 MINUTE = 60_000
 

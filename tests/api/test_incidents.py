@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from pydantic import SecretStr
 
-from stream.services.api.alerts import plain, signature
-from stream.services.api.sink import discard_analytics
+from stream.analytics.sink import discard_analytics
+from stream.analytics.webhook import plain, signature
 from stream.settings.services import signing_key
 from tests.api.harness import Api, make_scored
 from tests.support.system import eventually, metric

@@ -4,13 +4,13 @@ import asyncio
 import json
 from contextlib import closing
 
+from stream.analytics import sink_runner
+from stream.analytics.sink import AnalyticsSink, open_database
 from stream.analytics.tables import Scope
 from stream.analytics.totals import slot_counts
 from stream.local.ports import free_port
 from stream.runtime.kafka.producer import publish
 from stream.runtime.service import Service, alongside
-from stream.services.api import sink_runner
-from stream.services.api.sink import AnalyticsSink, open_database
 from tests.api.harness import Api, make_scored
 from tests.support.databases import full_disk
 from tests.support.postgres import LocalPostgres

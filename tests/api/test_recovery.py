@@ -9,9 +9,9 @@ import pytest
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
 
-from stream.cli.operate import operate
+from stream.analytics.sink import discard_analytics, erase_analytics, open_database
+from stream.runtime.deployment import operate
 from stream.schema.internal import Erasure
-from stream.services.api.sink import discard_analytics, erase_analytics, open_database
 from tests.api.harness import Api, make_scored, make_tick, new_settings, time_of
 from tests.support.databases import holds, new_database, restored_afterwards
 from tests.support.system import System, eventually

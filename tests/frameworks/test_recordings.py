@@ -7,7 +7,7 @@ import pytest
 
 from stream.ingest.otlp import read_export
 from stream.ingest.otlp.buffer import TraceBuffer
-from stream.services.spans.records import DECODER, encode
+from stream.runtime.kafka.traces import DECODER, encode
 from tests.frameworks import recording
 from tests.frameworks.expected import check, episodes_of
 from tests.frameworks.setups import SETUPS

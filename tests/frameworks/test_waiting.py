@@ -6,10 +6,10 @@ from types import SimpleNamespace
 from aiokafka import TopicPartition
 
 from stream.ingest.otlp import split
+from stream.runtime.kafka.traces import trace_records
 from stream.runtime.processor import Batch
 from stream.schema.internal import Checkpoint, Erasure, Origin, Position
-from stream.services.spans.job import SpanProcessor
-from stream.services.spans.records import trace_records
+from stream.services.spans import SpanProcessor
 from tests.ingest.test_otlp_runs import run, span, tool
 from tests.support.system import eventually, metric
 

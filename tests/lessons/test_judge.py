@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from stream.cli.commands.score import open_judge
+from stream.cli.score import open_judge
 from stream.errors import SurpriseError
 from stream.runtime.kafka.feedback import FeedbackLog, publish_feedback
 from stream.schema.feedback import Feedback

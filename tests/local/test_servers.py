@@ -8,9 +8,8 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from redis import Redis
 
 from stream.errors import SurpriseError
-from stream.local.kafka import LocalKafka
 from stream.local.ports import free_port
-from stream.local.redis import LocalRedis
+from stream.local.servers import LocalKafka, LocalRedis
 
 pytestmark = pytest.mark.server
 

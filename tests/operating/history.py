@@ -5,9 +5,9 @@ import time
 import msgspec
 
 from stream import Settings, train
+from stream.baselines.from_history import HistoryPass, TrainingRequest
 from stream.schema.episode import Episode
 from stream.scoring.engine import Engine
-from stream.services.trainer.from_history import HistoryPass, TrainingRequest
 from tests.support.episodes import make_episodes
 
 

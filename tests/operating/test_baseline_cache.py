@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from stream import Scorer, train
-from stream.runtime.baselines import publish_baselines
+from stream.baselines.active import publish_baselines
 from stream.runtime.kafka import baseline_cache, log
 from stream.runtime.kafka.baseline_cache import BaselineCache, with_exemplars
 from stream.runtime.kafka.baselines import BaselineStore, _entry

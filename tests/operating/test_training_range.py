@@ -8,12 +8,12 @@ from aiokafka.admin import RecordsToDelete
 
 from stream import Scorer, train
 from stream.admin.erase import erase
-from stream.runtime.baselines import active_entry, tenant_status
+from stream.baselines import from_history
+from stream.baselines.active import active_entry, tenant_status
 from stream.runtime.kafka.feedback import FeedbackLog, LabelledEpisodes, publish_feedback
 from stream.runtime.kafka.topics import open_admin
 from stream.schema.feedback import Feedback, Judgement
 from stream.scoring.training.schedule import is_far_poorer, range_start
-from stream.services.trainer import from_history
 from tests.operating.commands import run
 from tests.operating.history import accepted, trained_from_history
 from tests.support.episodes import make_episodes, write_lines

@@ -4,7 +4,7 @@ import pytest
 import redis
 
 from stream.admin.erase import erase
-from stream.services.api.sink import discard_analytics
+from stream.analytics.sink import discard_analytics
 from tests.api.harness import new_settings
 from tests.runtime.subjects import Analytics, Reflector, Worker
 from tests.support.system import System, eventually

@@ -10,13 +10,13 @@ from stream.analytics.marks import IncidentMark
 from stream.consolidation.plan import DayCheckpoint
 from stream.consolidation.revisions import _Entry as RevisionEntry
 from stream.lessons.entries import LessonEntry
+from stream.runtime.kafka.traces import Steps
 from stream.schema.episode import AcceptedEpisode, Episode
 from stream.schema.feedback import Feedback
 from stream.schema.internal import AnyCatalogEntry, Checkpoint, Origin
 from stream.schema.lessons import Lesson
 from stream.schema.memories import Memory
 from stream.schema.outputs import Consolidated, JudgeCheckpoint, Rejected, Scored, Tick, Verdict
-from stream.services.spans.records import Steps
 from tests.support.system import ROOT
 
 FOLDER = ROOT / "schemas"

@@ -6,9 +6,7 @@ from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
 
 from stream import SurpriseError
-from stream.cli.app import app
-from stream.cli.commands import evaluate  # noqa: F401 (registers the command)
-from stream.cli.main import main  # noqa: F401 (makes `app` a group)
+from stream.cli.main import command_tree
 from stream.library.evaluation import figures_of, mean_of
 from tests.scoring.worlds import World, surprises
 from tests.support.episodes import write_lines
@@ -29,6 +27,7 @@ def example(tmp_path, monkeypatch):
 
 
 def run(*arguments):
+    app = command_tree(["evaluate"])
     return CliRunner().invoke(app, ["evaluate", *map(str, arguments)], catch_exceptions=False).stdout
 
 

@@ -9,9 +9,8 @@ import trustme
 from cryptography.hazmat.primitives import serialization
 
 from stream.local import programs
-from stream.local.kafka import LocalKafka
 from stream.local.ports import free_port
-from stream.local.redis import LocalRedis
+from stream.local.servers import LocalKafka, LocalRedis
 from tests.security.oidc import AUDIENCE
 from tests.support.system import eventually
 

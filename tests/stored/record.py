@@ -8,9 +8,8 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from stream.local.kafka import LocalKafka
 from stream.local.ports import free_port
-from stream.local.redis import LocalRedis
+from stream.local.servers import LocalKafka, LocalRedis
 from tests.ingest.spans import TOOL, Recorder
 from tests.lessons.fake_llm import FakeLlm
 from tests.schemas.generating import PUBLIC, path_of

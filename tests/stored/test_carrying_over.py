@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 
 from stream.analytics.from_redis import RedisAnalytics
+from stream.analytics.sink import erase_analytics, open_database
 from stream.errors import SurpriseError
 from stream.schema.internal import Erasure
-from stream.services.api.sink import erase_analytics, open_database
 from tests.api.harness import Api
 from tests.stored.recording import open_redis, restore_kafka, restore_redis, values
 from tests.stored.scenario import DAY, ERASED, FOLDER, Recording, assert_as_recorded

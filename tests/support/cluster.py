@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import redis
 
 from stream.local.ports import free_port
-from stream.local.redis import LocalRedis
+from stream.local.servers import LocalRedis
 from tests.support.system import System, changed, eventually
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from stream.errors import SurpriseError
 from stream.local import programs
 from stream.local.ports import LOOPBACK, loopback_ip
-from stream.local.server import LocalServer
+from stream.local.servers import LocalServer
 
 POSTGRES_VERSION = "18.6"
 _USER = "surprise"

@@ -16,9 +16,9 @@ import httpx
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 from prometheus_client.parser import text_string_to_metric_families
 
-from stream.cli.operate import operate
+from stream.baselines.active import publish_baselines
 from stream.local.stack import create_topics, service_process, wait_until_ready
-from stream.runtime.baselines import publish_baselines
+from stream.runtime.deployment import operate
 from stream.runtime.kafka.topics import Topics
 from stream.settings import Settings
 from tests.support.forking import ForkedService, run_forked

@@ -5,9 +5,8 @@ import signal
 
 import pytest
 
-from stream.local.kafka import LocalKafka
 from stream.local.ports import free_port
-from stream.local.redis import LocalRedis
+from stream.local.servers import LocalKafka, LocalRedis
 from stream.settings import Settings
 from tests.support.comparing import assert_equal_to_library
 from tests.support.episodes import make_episodes

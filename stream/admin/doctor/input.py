@@ -7,7 +7,7 @@ from contextlib import aclosing
 
 from aiokafka import ConsumerRecord, TopicPartition
 
-from stream.admin.doctor.findings import Finding, fail, listed, ok, warn
+from stream.admin.doctor import Finding, fail, listed, ok, warn
 from stream.admin.doctor.topics import Cluster
 from stream.admin.rejected import DryRun
 from stream.errors import RejectedError

@@ -2,18 +2,21 @@
 
 import asyncio
 import shutil
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from typing import Any
 
 import sqlalchemy as sa
+import typer
 from redis.exceptions import TimeoutError as RedisTimeoutError
 
-from stream.admin.doctor.findings import Finding, Report, fail, from_message, ok, warn
+from stream.admin.doctor import Finding, Report, fail, from_message, ok, warn
 from stream.admin.doctor.input import InputSample, check_progress
 from stream.admin.doctor.redis_server import check_redis, check_state
 from stream.admin.doctor.topics import TopicChecks, describe_cluster
 from stream.analytics.alerts import undelivered
+from stream.analytics.sink import open_database
 from stream.analytics.tables import ALERTS
 from stream.errors import SurpriseError
 from stream.runtime.compat.connection_errors import contact, contact_all
@@ -24,12 +27,14 @@ from stream.runtime.kafka.log import open_log
 from stream.runtime.kafka.topics import Topics
 from stream.runtime.outages import OUTAGES, describe_outage
 from stream.runtime.redis.connection import open_redis, redis_address
-from stream.services.api.sink import open_database
+from stream.runtime.service import configure_logs
 from stream.settings import Settings
+from stream.terminal import out, plain
 
 _REDIS_SECONDS = 4
 _CHECK_SECONDS = 30
 _LEAST_FREE_BYTES = 1024**3
+_STYLES = {"ok": "green", "warn": "yellow", "fail": "bold red"}
 
 
 async def examine(settings: Settings) -> Report:
@@ -144,3 +149,18 @@ def _check_database(settings: Settings, log_id: str) -> Report:
     elif settings.alert_url:
         report["alerts"] = [ok("none is undelivered")]
     return report
+
+
+def doctor(settings: Settings) -> None:
+    """It says how to fix each fault."""
+    configure_logs("doctor", settings)
+    levels: Counter[str] = Counter()
+    for check, findings in asyncio.run(examine(settings)).items():
+        for level, message, fix in findings:
+            levels[level] += 1
+            # Unwrapped, so that a command in a fix can be copied.
+            out.print(plain(f"{level:<5}", _STYLES[level]), plain(f"{check:<12} {message}"), soft_wrap=True)
+            if fix:
+                out.print(plain(f"{'':<19}fix: {fix}", "cyan"), soft_wrap=True)
+    out.print(f"\nFailures: {levels['fail']}. Warnings: {levels['warn']}.")
+    raise typer.Exit(1 if levels["fail"] else 0)

@@ -6,7 +6,7 @@ from typing import Any
 from aiokafka import TopicPartition
 from redis.exceptions import ResponseError
 
-from stream.admin.doctor.findings import Finding, Report, fail, listed, ok, warn
+from stream.admin.doctor import Finding, Report, fail, listed, ok, warn
 from stream.admin.doctor.topics import Cluster
 from stream.runtime.kafka.log import Log
 from stream.runtime.kafka.topics import Topics

@@ -9,7 +9,7 @@ from aiokafka import TopicPartition
 from aiokafka.admin.config_resource import ConfigResourceType
 from aiokafka.errors import KafkaError
 
-from stream.admin.doctor.findings import Finding, Report, fail, listed, ok, warn
+from stream.admin.doctor import Finding, Report, fail, listed, ok, warn
 from stream.runtime.kafka.topics import (
     DAY_MS,
     Topics,

@@ -8,14 +8,14 @@ from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, Counter, Histogram, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stream.runtime.outages import OUTAGES, describe_outage
 from stream.runtime.service import Service
-from stream.services.api import metrics, schemas
+from stream.services.api import schemas
 from stream.services.api.access import Tokens, TokenTenant
 from stream.services.api.backend import RETRY_SOON
 from stream.services.api.routes import (
@@ -33,6 +33,10 @@ from stream.services.api.routes import (
 _ROUTES = action, memories, episodes, surprises, incidents, directory, labels, lessons, traces
 _STATIC = Path(__file__).with_name("static")
 _POLICY = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+
+_SECONDS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10]
+_REQUESTS = Counter("surprise_http_requests", "HTTP requests answered.", ["route", "status"])
+_REQUEST_SECONDS = Histogram("surprise_http_request_seconds", "Time to answer.", ["route"], buckets=_SECONDS)
 
 # Every service has these, and they need no token.
 _probes = APIRouter(tags=["probes"], default_response_class=PlainTextResponse)
@@ -142,5 +146,5 @@ class _Measured:
         finally:
             # The route's template, never the path: that holds agents' ids.
             route = getattr(scope.get("route"), "path_format", "other")
-            metrics.REQUESTS.labels(route, status).inc()
-            metrics.REQUEST_SECONDS.labels(route).observe(time.perf_counter() - began)
+            _REQUESTS.labels(route, status).inc()
+            _REQUEST_SECONDS.labels(route).observe(time.perf_counter() - began)

@@ -10,15 +10,14 @@ from aiokafka import TopicPartition
 from fastapi import Depends, HTTPException, Request
 
 from stream.analytics.marks import IncidentMarks
+from stream.analytics.sink import AnalyticsSink, open_database
+from stream.analytics.sink_runner import SinkRunner
+from stream.analytics.webhook import Alerter
 from stream.recall.search import Recall
 from stream.runtime.deployment import Deployment
 from stream.runtime.kafka.feedback import FeedbackLog
 from stream.runtime.service import Service, together
-from stream.services.api import metrics
-from stream.services.api.alerts import Alerter
 from stream.services.api.intake import Admission, Admitted, Answer, Answers, EpisodeKey, Publisher
-from stream.services.api.sink import AnalyticsSink, open_database
-from stream.services.api.sink_runner import SinkRunner
 
 RETRY_SOON = {"Retry-After": "2"}
 
@@ -45,8 +44,6 @@ class Backend:
         self._counting = SinkRunner(service, deployment, self._sink)
         self._sink.on_step, self._sink.on_removal = self._counting.beat, self.recall.clear
         self._alerter = Alerter(service, self.database, self.marks, self._counting.why_partial)
-        metrics.DELAY.set_function(lambda: self._counting.delay)
-        metrics.UNREAD.set_function(lambda: self._counting.unread)
 
     async def run(self) -> None:
         """Follow Kafka until cancelled."""

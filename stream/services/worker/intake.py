@@ -18,13 +18,13 @@ from stream.runtime.deployment import Deployment
 from stream.runtime.kafka.checkpoints import by_partition
 from stream.runtime.kafka.log import is_time
 from stream.runtime.kafka.partitioning import forwarded_record, home_partition, origin_of
+from stream.runtime.kafka.traces import trace_records
 from stream.runtime.processor import Batch
 from stream.schema.episode import AcceptedEpisode, Episode, name_or_default, user_name
 from stream.schema.internal import Origin, Position
 from stream.schema.outputs import SCHEMA_VERSION, Rejected
 from stream.scoring.engine import Engine
 from stream.scoring.score import Outcome
-from stream.services.spans.records import trace_records
 
 # A batch ends with the record that reaches one of these limits on what its records unpack to.
 _MOST_EPISODES, _MOST_BYTES = 4_096, 12 * 1024 * 1024

@@ -22,7 +22,7 @@ from stream.schema.sections import States
 from stream.scoring.baseline import Baseline
 from stream.scoring.engine import Engine
 from stream.scoring.score import Outcome
-from stream.services.spans.job import spans_job
+from stream.services.spans import spans_job
 from stream.services.worker import metrics
 from stream.services.worker.intake import InputRouter
 from stream.services.worker.tuning import tune_for_batches

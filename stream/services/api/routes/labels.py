@@ -2,7 +2,7 @@
 
 import asyncio
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, get_args
 
 import msgspec
 import sqlalchemy as sa
@@ -11,20 +11,26 @@ from fastapi import HTTPException, Query, Request
 from stream.analytics.episodes import of_sender, with_id
 from stream.analytics.rankings import Suggestion, suggest
 from stream.analytics.tables import Scope
+from stream.baselines.active import TenantStatus, tenant_status
 from stream.library.labels import Label, Sender
-from stream.runtime.baselines import TenantStatus, tenant_status
 from stream.runtime.kafka.connection import TIMEOUT_SECONDS
 from stream.runtime.kafka.feedback import publish_feedback
+from stream.runtime.probes import counter
 from stream.schema.episode import normal_name
 from stream.schema.feedback import Feedback
 from stream.schema.limits import MAX_NAME_LENGTH
-from stream.schema.outputs import Scored
+from stream.schema.outputs import MemoryAction, Scored
 from stream.scoring.training.sample import MAX_LABELLED
-from stream.services.api import metrics
 from stream.services.api.access import NamedTenant, Tenant
 from stream.services.api.backend import Backend, Connected
 from stream.services.api.names import AgentFilter, NamedDays, UserFilter, read_json
 from stream.services.api.schemas import Router, json_body
+
+_FEEDBACK = counter(
+    "surprise_feedback",
+    "Labels received at /memory/feedback.",
+    label=("surprising", "routine", *get_args(MemoryAction)),
+)
 
 router = Router(tags=["labels"])
 
@@ -99,9 +105,9 @@ async def feedback(request: Request, named_tenant: NamedTenant, backend: Connect
     async with asyncio.timeout(TIMEOUT_SECONDS):
         await publish_feedback(backend.deployment.settings, [stored])
     if label.surprising is not None:
-        metrics.FEEDBACK.labels("surprising" if label.surprising else "routine").inc()
+        _FEEDBACK.labels("surprising" if label.surprising else "routine").inc()
     if label.memory_action:
-        metrics.FEEDBACK.labels(label.memory_action).inc()
+        _FEEDBACK.labels(label.memory_action).inc()
     return stored
 
 

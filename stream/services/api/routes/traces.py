@@ -18,15 +18,19 @@ from stream.errors import RejectedError
 from stream.ingest.adapters import MAX_BUNDLE_BYTES
 from stream.ingest.otlp import Export, read_export
 from stream.runtime.compat.outbox import Outgoing
-from stream.services.api import metrics
+from stream.runtime.kafka.traces import trace_records
+from stream.runtime.probes import counter
 from stream.services.api.access import NamedTenant
 from stream.services.api.backend import Backend, Connected
 from stream.services.api.intake import Admission, Admitted
 from stream.services.api.names import read_body
-from stream.services.spans.records import trace_records
 
 _JSON, _PROTOBUF = "application/json", "application/x-protobuf"
 _BODY = {"requestBody": {"content": {_PROTOBUF: {}, _JSON: {"schema": {"type": "object"}}}}}
+
+_SPANS = counter(
+    "surprise_http_spans", "Spans received at /v1/traces.", result=("published", "rejected", "other")
+)
 
 router = APIRouter(tags=["OpenTelemetry"])
 
@@ -73,7 +77,7 @@ async def _receive(request: Request, named_tenant: str | None, backend: Backend,
         ("rejected", len(errors)),
         ("other", checked.others),
     ):
-        metrics.SPANS.labels(result).inc(count)
+        _SPANS.labels(result).inc(count)
     if _media_type(request) == _JSON:
         rejected = errors and {count_name: str(len(errors)), "errorMessage": errors[0]}
         return Response(msgspec.json.encode({"partialSuccess": rejected} if errors else {}), media_type=_JSON)

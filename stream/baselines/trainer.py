@@ -7,9 +7,9 @@ from functools import partial
 
 import structlog
 from msgspec.structs import replace
-from prometheus_client import Counter, Gauge
+from prometheus_client import Gauge
 
-from stream.runtime.baselines import (
+from stream.baselines.active import (
     activate,
     active_entry,
     catalog_state,
@@ -17,29 +17,32 @@ from stream.runtime.baselines import (
     is_drifting,
     new_activations,
 )
+from stream.baselines.from_history import HistoryPass, TrainingRequest, share_passes
 from stream.runtime.deployment import Deployment
 from stream.runtime.kafka.catalog import Catalog
 from stream.runtime.kafka.feedback import FeedbackLog
+from stream.runtime.probes import counter
 from stream.runtime.redis.history_index import Totals
 from stream.runtime.service import PollBudget, Service, alongside
 from stream.schema.internal import Activation, StoredBaseline
 from stream.scoring.baseline import PROVISIONAL_BELOW, Baseline
 from stream.scoring.engine import Engine
 from stream.scoring.training.schedule import LastTraining, is_due, is_far_poorer, labels_are_due
-from stream.services.trainer.from_history import HistoryPass, TrainingRequest, share_passes
+
+_POLL_SECONDS, _PRUNE_SECONDS = 0.5, 3600
+_PART = "training"
+_REASONS = "first", "requested", "unusable", "scheduled", "feedback", "drift"
+
+logger = structlog.get_logger()
 
 # No label holds a tenant's name.
-TRAININGS = Counter("surprise_trainings", "Baselines trained.", ["reason"])
+TRAININGS = counter("surprise_trainings", "Baselines trained.", reason=_REASONS)
 TENANTS = Gauge("surprise_tenants", "Tenants that have sent episodes.")
 BASELINE_AGE = Gauge(
     "surprise_baseline_age_seconds", "Age of the oldest active baseline with newer episodes."
 )
 DRIFTING = Gauge("surprise_drifting_tenants", "Tenants whose flagged share stays far from its target.")
 DRIFT = Gauge("surprise_flagged_share_drift", "The largest flagged share since a baseline, over its target.")
-
-# A series must exist at 0 for its first rise to count.
-for _reason in ("first", "requested", "unusable", "scheduled", "feedback", "drift"):
-    TRAININGS.labels(_reason)
 
 
 def _report_tenants(catalog: Catalog, totals: Mapping[str, Totals], target_share: float) -> None:
@@ -54,13 +57,6 @@ def _report_tenants(catalog: Catalog, totals: Mapping[str, Totals], target_share
     BASELINE_AGE.set(age)
     DRIFT.set(share / target_share)
     DRIFTING.set(drifting)
-
-
-_POLL_SECONDS = 0.5
-_PRUNE_SECONDS = 3600
-_PART = "training"
-
-logger = structlog.get_logger()
 
 
 class Trainer:

@@ -1,4 +1,4 @@
-"""The command tree, and the settings flags that every command shares."""
+"""The flags that commands share, and the command that lists the settings which they give."""
 
 import functools
 import inspect
@@ -12,22 +12,9 @@ import typer
 from stream.errors import SurpriseError
 from stream.schema.episode import normal_name
 from stream.settings import Settings, load_settings
-
-TRY = "Try it"
-FILES = "Files, with no server"
-STREAM = "Talk to a running system"
-SERVICES = "Services"
-OPERATE = "Operate"
+from stream.terminal import print_table
 
 _Command = Callable[..., None]
-
-app = typer.Typer(
-    help="Tells AI agents which of their experiences are worth remembering, and which were surprising.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
 
 
 def _shared_flags(
@@ -93,3 +80,15 @@ def _parse_assignment(assignment: str) -> tuple[str, Any]:
         return name, json.loads(value) if is_json else value
     except ValueError as error:
         raise SurpriseError(f"setting {name}: write a list or a table as JSON ({error})") from None
+
+
+def show_settings(settings: Settings) -> None:
+    """Each is also a SURPRISE_* variable. Secrets are hidden."""
+    values = settings.model_dump(mode="json")
+    print_table(
+        ["name", "value", "meaning"],
+        [
+            (name, "" if values[name] is None else values[name], field.description)
+            for name, field in Settings.model_fields.items()
+        ],
+    )

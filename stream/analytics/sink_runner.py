@@ -11,12 +11,13 @@ from contextlib import aclosing, suppress
 import msgspec
 import structlog
 from aiokafka import TopicPartition
+from prometheus_client import Gauge
 
+from stream.analytics.sink import AnalyticsSink, OvertakenError, Records
 from stream.runtime.deployment import Deployment
 from stream.runtime.kafka.checkpoints import Positions, check_input, fingerprint_of
 from stream.runtime.outages import OUTAGES, describe_outage
 from stream.runtime.service import Service
-from stream.services.api.sink import AnalyticsSink, OvertakenError, Records
 
 _PART = "analytics"
 # Under a backlog, larger batches touch each page less often.
@@ -24,6 +25,9 @@ _BACKLOG_RECORDS, _MOST_RECORDS = 2_048, 16_384
 # How long a request waits for the sink, and from what delay on the sink counts as behind.
 _WAIT_SECONDS, _BEHIND_SECONDS = 3, 30
 _REPORT_SECONDS = 10
+
+_DELAY = Gauge("surprise_analytics_delay_seconds", "Age of the oldest output last counted; 0 when idle.")
+_UNREAD = Gauge("surprise_analytics_unread_offsets", "Offsets left until the database has filled from Kafka.")
 
 logger = structlog.get_logger()
 
@@ -42,6 +46,8 @@ class SinkRunner:
         self._progress = asyncio.Condition()
         self._reported_at = 0.0
         self.delay, self._stored_at = 0.0, time.monotonic()
+        _DELAY.set_function(lambda: self.delay)
+        _UNREAD.set_function(lambda: self.unread)
 
     @property
     def unread(self) -> int:

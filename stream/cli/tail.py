@@ -1,3 +1,5 @@
+"""The `tail` command."""
+
 import sys
 from collections.abc import Callable
 from contextlib import aclosing, suppress
@@ -5,15 +7,15 @@ from typing import Annotated
 
 import typer
 
-from stream.cli.app import STREAM, app, name_option, with_settings
-from stream.cli.terminal import print_lines, print_scored, tell
+from stream.client import Client
+from stream.flags import name_option
+from stream.runtime.outages import run_command
 from stream.schema.episode import normal_name
 from stream.schema.outputs import Scored
 from stream.settings import Settings
+from stream.terminal import print_lines, print_scored, tell
 
 
-@app.command(rich_help_panel=STREAM)
-@with_settings
 def tail(
     settings: Settings,
     from_start: Annotated[
@@ -29,9 +31,6 @@ def tail(
         int | None, typer.Option("--limit", "-n", min=1, help="Exit after this many episodes.")
     ] = None,
 ) -> None:
-    """Watch scored episodes: a table on a terminal, JSON Lines when piped."""
-    from stream.runtime.outages import run_command
-
     def wanted(each: Scored) -> bool:
         return (
             tenant in (None, normal_name(each.tenant))
@@ -46,8 +45,6 @@ def tail(
 async def _print_scored(
     settings: Settings, from_start: bool, wanted: Callable[[Scored], bool], limit: int | None
 ) -> None:
-    from stream.client import Client
-
     shown = 0
     async with Client(settings) as client, aclosing(client.scored(from_start=from_start)) as episodes:
         tell("Watching scored episodes; Ctrl-C stops.")

@@ -14,13 +14,14 @@ from urllib.parse import urlencode
 import httpx
 import msgspec
 import structlog
+from prometheus_client import Gauge
 
 from stream.analytics import alerts
 from stream.analytics.incidents import title_of
 from stream.analytics.marks import IncidentMarks
 from stream.runtime.database import Database
+from stream.runtime.probes import counter
 from stream.runtime.service import Service
-from stream.services.api import metrics
 from stream.settings.services import signing_key
 
 _PART = "alerts"
@@ -31,6 +32,9 @@ _HEADLINES = {
     "incident.back": "Incident is back",
     "incident.jump": "Incident jumped",
 }
+
+_ALERTS = counter("surprise_alerts", "Attempts to post an alert.", result=("delivered", "failed"))
+_UNDELIVERED = Gauge("surprise_alerts_undelivered", "Alerts whose last attempt failed.")
 
 logger = structlog.get_logger()
 
@@ -80,10 +84,10 @@ class Alerter:
                 self._service.beat(_PART)
                 problem = await self._post(client, url, self._alert_of(due))
                 await database.write(alerts.note_attempt, due, problem, _now_ms())
-                metrics.ALERTS.labels("failed" if problem else "delivered").inc()
+                _ALERTS.labels("failed" if problem else "delivered").inc()
                 if problem:
                     logger.warning("an alert was not delivered, and will be sent again", why=problem)
-        metrics.UNDELIVERED.set((await database.read(alerts.undelivered)).alerts)
+        _UNDELIVERED.set((await database.read(alerts.undelivered)).alerts)
 
     async def _post(self, client: httpx.AsyncClient, url: str, alert: Alert) -> str | None:
         """Return what went wrong, in words that never hold the address, which may be a secret."""

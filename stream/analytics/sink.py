@@ -12,6 +12,7 @@ import sqlalchemy as sa
 import structlog
 from aiokafka import ConsumerRecord, TopicPartition
 from msgspec.structs import replace
+from prometheus_client import Counter
 
 from stream.analytics import alerts, tables, writer
 from stream.analytics.entries import SCORED, TICK, EpisodeRow, TickRow
@@ -27,7 +28,6 @@ from stream.runtime.kafka.log import decode_or_skip
 from stream.schema.episode import normalise_names
 from stream.schema.internal import Erasure, Position
 from stream.schema.memories import Memory, MemoryChange
-from stream.services.api import metrics
 from stream.settings import Settings
 
 Records = dict[TopicPartition, list[ConsumerRecord]]
@@ -36,6 +36,10 @@ _Result = TypeVar("_Result")
 # An empty database may have lost the alerts of this last stretch before they were delivered.
 _RECENT_SECONDS = 3_600
 _MEMORY = msgspec.json.Decoder(Memory)
+
+_COUNTED = Counter("surprise_analytics_episodes", "Scored episodes that this replica added to the analytics.")
+_UNREADABLE = Counter("surprise_analytics_unreadable", "Records in the output topics that are not ours.")
+_REBUILDS = Counter("surprise_analytics_rebuilds", "Times that the analytics were started from nothing.")
 
 logger = structlog.get_logger()
 
@@ -147,7 +151,7 @@ class AnalyticsSink:
                         replace(counted, offset=max(counted.offset, summed.get(partition.partition, 0)))
                     )
         else:
-            metrics.REBUILDS.inc()
+            _REBUILDS.inc()
         since_ms = int((time.time() - _RECENT_SECONDS) * 1000)
         progress = self._next(
             positions=list(positions.values()),
@@ -165,7 +169,7 @@ class AnalyticsSink:
             count, has_removed = await self._commit(
                 lambda connection: self._add(connection, records), progress
             )
-            metrics.COUNTED.inc(count)
+            _COUNTED.inc(count)
             if has_removed:
                 await self._purge()
         before_ms = int((time.time() - self._lifetime) * 1000)
@@ -266,7 +270,7 @@ class AnalyticsSink:
             except (ValueError, RecursionError):
                 # This says why, and stops the api at a newer format.
                 decode_or_skip(decoder, record, TopicPartition(record.topic, record.partition))
-                metrics.UNREADABLE.inc()
+                _UNREADABLE.inc()
                 continue
             if not catalog.is_erased(output.tenant, output.agent_id, record.timestamp, output.user_id):
                 yield record, output

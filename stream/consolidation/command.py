@@ -1,23 +1,20 @@
+"""The `consolidate` command, which does one day at once and reports on it."""
+
 from datetime import UTC, date, datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from stream.cli.app import OPERATE, app, with_settings
-from stream.cli.operate import operate
-from stream.cli.terminal import out, plain, print_table, progress_bar, tell
+from stream.consolidation.boosts import DayReport
+from stream.consolidation.partition import consolidate_day
+from stream.consolidation.run import RunResult
 from stream.errors import SurpriseError
+from stream.runtime.deployment import Deployment, operate
 from stream.schema.times import parse_day
 from stream.settings import Settings
-
-if TYPE_CHECKING:
-    from stream.consolidation.boosts import DayReport
-    from stream.consolidation.run import RunResult
-    from stream.runtime.deployment import Deployment
+from stream.terminal import out, plain, print_table, progress_bar, tell
 
 
-@app.command(rich_help_panel=OPERATE)
-@with_settings
 def consolidate(
     settings: Settings,
     given: Annotated[
@@ -27,12 +24,9 @@ def consolidate(
         bool, typer.Option("--republish", help="Also publish the records that are already on the topic.")
     ] = False,
 ) -> None:
-    """Consolidate one day now, and report on it."""
     day = _day(given, datetime.now(UTC).date())
 
-    async def run(deployment: "Deployment") -> None:
-        from stream.consolidation.partition import consolidate_day
-
+    async def run(deployment: Deployment) -> None:
         with progress_bar() as bar:
             task = bar.add_task("Partitions", total=len(deployment.partition_numbers))
 
@@ -54,7 +48,7 @@ def _day(given: str, today: date) -> date:
         raise SurpriseError(f"--date: {error}, such as {today}") from None
 
 
-def _print_report(day: date, report: "DayReport", novelty: str) -> None:
+def _print_report(day: date, report: DayReport, novelty: str) -> None:
     counts = (
         f"episodes {report.episodes:,}, agents {len(report.agents):,}, breakthroughs {report.breakthroughs:,}"
     )
@@ -71,7 +65,7 @@ def _print_report(day: date, report: "DayReport", novelty: str) -> None:
     print_table(["", "episodes", "boosted", "mean boost", "mean salience"], rows)
 
 
-def _what_was_published(outcome: "RunResult", topic: str) -> str:
+def _what_was_published(outcome: RunResult, topic: str) -> str:
     if outcome.published:
         return f"Published to {topic}: {', '.join(f'{n:,} {kind}' for kind, n in outcome.published.items())}."
     if not outcome.report.episodes:

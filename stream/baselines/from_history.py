@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from stream.baselines.active import activate, active_outlines, catalog_state, find_version, new_activations
 from stream.errors import SurpriseError
 from stream.library.spool import Spool
-from stream.runtime.baselines import activate, active_outlines, catalog_state, find_version, new_activations
 from stream.runtime.deployment import Deployment
 from stream.runtime.kafka.baselines import outline_of
 from stream.runtime.kafka.feedback import FeedbackLog, LabelledEpisodes, key_of

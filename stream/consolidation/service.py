@@ -15,6 +15,7 @@ from stream.consolidation.run import ErasedMeanwhileError, RunResult
 from stream.runtime.commit import BusyError
 from stream.runtime.deployment import Deployment
 from stream.runtime.outages import OUTAGES
+from stream.runtime.probes import counter
 from stream.runtime.service import PollBudget, Service, StoppingError, alongside
 
 _PART = "consolidation"
@@ -22,7 +23,9 @@ _PART = "consolidation"
 _EPISODES_A_SECOND_OF_PAUSE = 5_000
 _STOP_GRACE_SECONDS = 3
 
-_DAYS = Counter("surprise_consolidated_days", "Tenants' days done, once for each partition.", ["reason"])
+_DAYS = counter(
+    "surprise_consolidated_days", "Tenants' days done, once for each partition.", reason=("ended", "late")
+)
 _EPISODES = Counter("surprise_consolidation_episodes", "Episodes in the days that were done or redone.")
 _BREAKTHROUGHS = Counter("surprise_breakthroughs", "Breakthroughs in the days that were done or redone.")
 _DUE = Gauge("surprise_consolidation_due_days", "Tenants' days that wait, once for each partition.")
@@ -30,8 +33,6 @@ _CHECKED = Gauge("surprise_consolidation_checked_timestamp_seconds", "When all p
 _SECONDS = Histogram(
     "surprise_consolidation_seconds", "One run over one partition.", buckets=[0.25, 1, 5, 15, 60, 300, 1800]
 )
-for _reason in ("ended", "late"):
-    _DAYS.labels(_reason)  # A series must exist at 0 for its first rise to count.
 
 logger = structlog.get_logger()
 
@@ -120,6 +121,7 @@ async def _end_soon_after_stop(service: Service) -> None:
 
 
 async def run_consolidator(service: Service) -> None:
+    """It does so after each UTC day."""
     # Where it shares cores with a worker, scoring comes first.
     os.nice(10)
     async with alongside(_end_soon_after_stop(service)), service.connected() as deployment:

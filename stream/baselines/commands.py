@@ -1,23 +1,26 @@
+"""The `baseline` commands."""
+
 import asyncio
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from stream.cli.app import OPERATE, app, name_option, with_settings
-from stream.cli.operate import operate
-from stream.cli.terminal import print_table, tell
+from stream.baselines.active import active_entry, find_version, is_answered, request_refresh, roll_back
+from stream.baselines.from_history import switch_model, tenants_on_other_embedders
 from stream.errors import SurpriseError
+from stream.flags import name_option, with_settings
+from stream.library.training import save_baselines
+from stream.runtime.deployment import Deployment, operate
 from stream.schema.episode import DEFAULT_NAME
 from stream.schema.limits import MAX_DIMENSION
+from stream.scoring.engine import Engine
+from stream.scoring.spaces import Space
 from stream.settings import Settings
+from stream.terminal import print_table, tell
 
-if TYPE_CHECKING:
-    from stream.runtime.deployment import Deployment
-
-group = typer.Typer(help="List, refresh, roll back, export or switch baselines.", no_args_is_help=True)
-app.add_typer(group, name="baseline", rich_help_panel=OPERATE)
+group = typer.Typer(no_args_is_help=True)
 
 Tenant = Annotated[str, name_option(help="Whose baseline.")]
 AnyTenant = Annotated[str | None, name_option(help="Only this tenant.")]
@@ -28,7 +31,7 @@ AnyTenant = Annotated[str | None, name_option(help="Only this tenant.")]
 def list_baselines(settings: Settings, tenant: AnyTenant = None) -> None:
     """Show the stored versions, newest first."""
 
-    async def rows(deployment: "Deployment") -> list[tuple[str, ...]]:
+    async def rows(deployment: Deployment) -> list[tuple[str, ...]]:
         catalog = deployment.catalog
         return [
             (
@@ -62,9 +65,8 @@ def refresh(
     wait: Annotated[float, typer.Option(min=0, help="Seconds to wait for the trainer.")] = 30,
 ) -> None:
     """Have the trainer build new baselines now."""
-    from stream.runtime.baselines import active_entry, is_answered, request_refresh
 
-    async def request(deployment: "Deployment") -> None:
+    async def request(deployment: Deployment) -> None:
         tenants = [name for name in await deployment.index.totals() if tenant in (None, name)]
         if not tenants:
             raise SurpriseError(
@@ -94,8 +96,6 @@ def rollback(
     tenant: Tenant = DEFAULT_NAME,
 ) -> None:
     """Make an earlier version active, until the next one is due."""
-    from stream.runtime.baselines import roll_back
-
     tell(
         f"{tenant}: {operate(settings, lambda system: roll_back(system, tenant, version)).version} is active."
     )
@@ -110,9 +110,6 @@ def export(
     tenant: Tenant = DEFAULT_NAME,
 ) -> None:
     """Save a version as a file for `score --baseline`."""
-    from stream.library.training import save_baselines
-    from stream.runtime.baselines import find_version
-
     baseline = operate(settings, lambda system: system.baselines.load(find_version(system, tenant, version)))
     save_baselines([baseline], output)
     tell(f"Saved {baseline.version} to {output}.")
@@ -132,10 +129,6 @@ def switch(
     ] = False,
 ) -> None:
     """Move a tenant to the configured embedder, or to its producers' next model before they change."""
-    from stream.scoring.engine import Engine
-    from stream.scoring.spaces import Space
-    from stream.services.trainer.from_history import switch_model, tenants_on_other_embedders
-
     if model and not dimension:
         raise SurpriseError("--model needs --dimension.")
     if everyone and (dimension or tenant != DEFAULT_NAME):
@@ -146,7 +139,7 @@ def switch(
     else:
         space = Space(engine.embedder.model, engine.embedder.embed([""]).shape[1])
 
-    async def run(deployment: "Deployment") -> None:
+    async def run(deployment: Deployment) -> None:
         tenants = await tenants_on_other_embedders(deployment, engine, space) if everyone else [tenant]
         if not tenants:
             tell(f"No tenant's text is embedded with another model than {space.model!r}.")

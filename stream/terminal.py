@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import msgspec
+import typer
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -14,6 +15,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from stream.schema.outputs import Scored
+from stream.text.excerpts import excerpt
 
 out = Console(highlight=False)
 err = Console(stderr=True, highlight=False)
@@ -52,8 +54,6 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], title: st
 
 def print_scored(episodes: Iterable[Scored], title: str | None = None, *, header: bool = True) -> None:
     """Print scored episodes with fixed column widths, so that successive batches line up."""
-    from stream.text.excerpts import excerpt
-
     table = Table(
         Column("when (UTC)", width=11, no_wrap=True),
         Column("agent", width=13, overflow="fold"),
@@ -102,3 +102,9 @@ def counted(progress: Progress, items: Iterable[_Item], description: str) -> Ite
         if count % 64 == 0:
             progress.update(task, completed=count)
         yield item
+
+
+def confirm(question: str, already_confirmed: bool) -> None:
+    """Ask for confirmation, but only on a terminal, so that scripts are never asked."""
+    if not already_confirmed and sys.stdin.isatty():
+        typer.confirm(plain(question).plain, abort=True, err=True)

@@ -1,14 +1,20 @@
-"""A local Apache Kafka broker, as a KRaft node that is also a controller."""
+"""Local Kafka and Redis servers."""
 
 import base64
 import uuid
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import ClassVar
 
+from filelock import FileLock, Timeout
+
+from stream.errors import SurpriseError
 from stream.local import programs
-from stream.local.ports import LOOPBACK, free_port, join_address, loopback_ip
+from stream.local.ports import LOOPBACK, free_port, join_address, loopback_ip, require_free_port
 from stream.local.process import ChildProcess
-from stream.local.server import START_SECONDS, LocalServer
+
+START_SECONDS = 180
 
 # Relative to the data folder, so that no user's path has to survive Java's properties syntax.
 _CONFIG_FILE = "server.properties"
@@ -44,6 +50,56 @@ _JAVA_OPTIONS = (
     "-Dorg.slf4j.simpleLogger.showDateTime=true",
     "-Dorg.slf4j.simpleLogger.dateTimeFormat=yyyy-MM-dd'T'HH:mm:ss.SSSXXX",
 )
+
+_DEFAULTS = {"appendonly": "yes", "save": "", "maxmemory-policy": "noeviction"}
+
+
+class LocalServer(ChildProcess, ABC):
+    """A local server listens on loopback, keeps its data, settings and log in one folder, and can restart."""
+
+    _ready_line: ClassVar[str]
+
+    def __init__(self, name: str, data_dir: Path, port: int, host: str) -> None:
+        self.data_dir = Path(data_dir).absolute()
+        self.port = port
+        self.host = host
+        super().__init__(name, [], self.data_dir / f"{name.lower()}.log", cwd=self.data_dir)
+        self._lock = FileLock(self.data_dir / f"{name.lower()}.lock", thread_local=False)
+
+    @property
+    def address(self) -> str:
+        return join_address(self.host, self.port)
+
+    def start(self) -> None:
+        """Return once clients can use the server."""
+        require_free_port(self.name, self.host, self.port)
+        try:
+            self._claim_data_dir()
+            self.command = self._prepare()
+            super().start()
+            self.wait_for_log(self._ready_line, START_SECONDS)
+        except BaseException:
+            self.kill()
+            raise
+
+    def kill(self) -> None:
+        super().kill()
+        self._lock.release(force=True)
+
+    @abstractmethod
+    def _prepare(self) -> list[str | Path]:
+        """Make the data folder ready, and return the command to run inside it."""
+
+    def _claim_data_dir(self) -> None:
+        try:
+            self.data_dir.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire(blocking=False)
+        except Timeout as error:
+            raise SurpriseError(
+                f"Another {self.name} is using {self.data_dir}. Stop it, or choose another data folder."
+            ) from error
+        except OSError as error:
+            raise SurpriseError(f"Cannot keep {self.name}'s data in {self.data_dir}: {error}") from error
 
 
 def new_cluster_id() -> str:
@@ -105,3 +161,26 @@ class LocalKafka(LocalServer):
         with ChildProcess(self.name, command, self.log_path, cwd=self.data_dir) as formatting:
             if formatting.wait(START_SECONDS) != 0:
                 raise formatting.failure("could not format its data folder")
+
+
+class LocalRedis(LocalServer):
+    """A Redis that is append-only and never evicts. `options` set redis.conf directives, one value each."""
+
+    _ready_line = "Ready to accept connections"
+
+    def __init__(
+        self, data_dir: Path, port: int, host: str = LOOPBACK, options: Mapping[str, object] | None = None
+    ) -> None:
+        super().__init__("Redis", data_dir, port, host)
+        self.options = dict(options or {})
+
+    @property
+    def url(self) -> str:
+        return f"redis://{self.address}/0"
+
+    def _prepare(self) -> list[str | Path]:
+        options = {"bind": loopback_ip(self.name, self.host), "port": self.port, **_DEFAULTS, **self.options}
+        command: list[str | Path] = [programs.redis_server()]
+        for directive, value in options.items():
+            command += [f"--{directive}", str(value)]
+        return command

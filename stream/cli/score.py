@@ -1,31 +1,33 @@
+"""The `score` command."""
+
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, BinaryIO, Literal
+from typing import Annotated, BinaryIO, Literal
 
 import msgspec
 import typer
 
-from stream.cli.app import FILES, app, with_settings
 from stream.cli.files import BadRecords, FilesArgument, check_output, read_files, with_file_options
-from stream.cli.terminal import counted, out, print_lines, print_scored, progress_bar, tell
+from stream.cli.summaries import Overview, show_reading
 from stream.errors import SurpriseError
+from stream.ingest.adapters import Reading
+from stream.ingest.files import FileOptions
+from stream.lessons.file_judge import FileJudge
+from stream.library.scoring import Learner, OfflineScoring
+from stream.library.training import load_baselines
+from stream.scoring.engine import Engine
 from stream.settings import Settings
-
-if TYPE_CHECKING:
-    from stream.ingest.files import FileOptions
-    from stream.lessons.file_judge import FileJudge
+from stream.terminal import counted, out, print_lines, print_scored, progress_bar, tell
 
 DEFAULT_VERDICTS = Path("verdicts.jsonl")
 DEFAULT_BUDGET = 100
 
 
-@app.command(rich_help_panel=FILES)
-@with_settings
 @with_file_options
 def score(
     settings: Settings,
-    options: "FileOptions",
+    options: FileOptions,
     files: FilesArgument,
     baseline: Annotated[
         Path | None, typer.Option(help="A file from `train`. Without it, learn while reading.")
@@ -49,20 +51,12 @@ def score(
         bool, typer.Option("--dry-run", help="Only show how the file is read. Nothing is scored or written.")
     ] = False,
 ) -> None:
-    """Score files: a table on a terminal, JSON Lines when piped. Exit with 1 if any record was rejected."""
-    from stream.cli.summaries import Overview, show_reading
-
+    """It exits with 1 if any record was rejected."""
     if dry_run:
-        from stream.ingest.adapters import Reading
-
         reading, bad = Reading(), BadRecords(files[0])
         show_reading(read_files(files, options, reading), reading, bad)
         bad.fail_if_any()
         return
-
-    from stream.library.scoring import Learner, OfflineScoring
-    from stream.library.training import load_baselines
-    from stream.scoring.engine import Engine
 
     judging = open_judge(settings, judge, verdicts, judge_budget, [*files, baseline, ticks, rejects])
     for output, other in ((ticks, rejects), (rejects, ticks)):
@@ -124,8 +118,6 @@ def open_judge(
         if verdicts or budget:
             raise SurpriseError("--verdicts and --judge-budget are for the judge; add --judge")
         return None
-    from stream.lessons.file_judge import FileJudge
-
     path = verdicts or DEFAULT_VERDICTS
     check_output(path, others)
     judge = FileJudge(settings, budget or DEFAULT_BUDGET, path)

@@ -1,7 +1,8 @@
-"""The job that reads steps by trace, and forwards each episode to its agent's partition once that is known.
+"""The part of the worker that holds spans until their parents arrive.
 
-What it holds is written to the changelog `waiting` in the transaction that consumes it, so a crash or a
-rebalance loses nothing. Redis is not used.
+It reads steps by trace, and forwards each episode to its agent's partition once that is known. What it holds
+is written to the changelog `waiting` in the transaction that consumes it, so a crash or a rebalance loses
+nothing. Redis is not used.
 """
 
 import asyncio
@@ -19,24 +20,73 @@ from stream.ingest.otlp.buffer import TraceBuffer
 from stream.ingest.otlp.steps import SpanStep
 from stream.ingest.otlp.tree import SpanEpisode
 from stream.runtime.compat.fetch import Record
+from stream.runtime.compat.outbox import NO_HEADERS
 from stream.runtime.deployment import Deployment
-from stream.runtime.kafka.checkpoints import by_partition
-from stream.runtime.kafka.log import decode_or_skip
+from stream.runtime.kafka.checkpoints import DEFAULT_KEY, by_partition
+from stream.runtime.kafka.log import Log, OffsetRange, decode_or_skip, decode_stored
 from stream.runtime.kafka.partitioning import forwarded_record, home_partition
+from stream.runtime.kafka.traces import DECODER, encode
+from stream.runtime.probes import counter
 from stream.runtime.processor import Batch, Job, Processor, Written
 from stream.runtime.service import Service
 from stream.schema.episode import Episode, name_or_default, user_name
 from stream.schema.internal import Checkpoint, Origin, Position
 from stream.schema.outputs import SCHEMA_VERSION
-from stream.services.spans.records import DECODER, Changelog
 from stream.services.worker.metrics import LOST_OFFSETS, PASSED_OVER
 
 WAITING = prometheus_client.Gauge("surprise_waiting_traces", "Traces with spans that wait for their parents.")
-CUT_SHORT = prometheus_client.Counter(
-    "surprise_incomplete_traces", "Traces whose spans stopped waiting for their parents.", ["reason"]
+CUT_SHORT = counter(
+    "surprise_incomplete_traces",
+    "Traces whose spans stopped waiting for their parents.",
+    reason=("time", "memory"),
 )
-for _reason in ("time", "memory"):
-    CUT_SHORT.labels(_reason)
+
+
+class Changelog:
+    """One partition of the compacted topic `waiting`, which has a record for each held step.
+
+    Steps live for minutes, and compaction may take a day to remove them.
+
+    The checkpoint's `revision` is therefore an offset before which nothing is held, and reading starts there.
+    """
+
+    def __init__(self, partition: TopicPartition) -> None:
+        self._partition, self._end = partition, 0
+        # For each trace that is held, oldest first, an offset that is not past its first record.
+        self._starts: dict[str, int] = {}
+
+    async def read(self, log: Log, checkpoint: Checkpoint) -> dict[str, list[SpanStep]]:
+        start, self._end = await log.span(self._partition)
+        start = max(start, checkpoint.revision)
+        last = {}
+        async for records in log.read(self._partition, OffsetRange(start, self._end)):
+            last.update({record.key: record for record in records if record.key not in (None, DEFAULT_KEY)})
+        held: dict[str, list[SpanStep]] = {}
+        for key, record in last.items():
+            if record.value is not None:
+                trace = key.decode().rpartition("/")[0]
+                held.setdefault(trace, []).extend(decode_stored(DECODER, record).steps)
+        self._starts = dict.fromkeys(held, start)
+        return held
+
+    def write(self, batch: Batch, changes: Mapping[tuple[str, str], SpanStep | None]) -> None:
+        if not changes:
+            return
+        records = [
+            (f"{trace}/{step_id}".encode(), encode([step]) if step else None, NO_HEADERS)
+            for (trace, step_id), step in changes.items()
+        ]
+        held = {trace for (trace, _), step in changes.items() if step}
+        for trace in {trace for trace, _ in changes} - held:
+            self._starts.pop(trace, None)
+        for trace in held:
+            self._starts.setdefault(trace, self._end)
+        batch.publish(self._partition.topic, self._partition.partition, records)
+        batch.checkpoints[self._partition.partition].revision = next(iter(self._starts.values()), self._end)
+
+    def note(self, written: Written) -> None:
+        if self._partition in written:
+            self._end = written[self._partition].end
 
 
 class SpanProcessor(Processor):

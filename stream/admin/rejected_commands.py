@@ -1,24 +1,31 @@
+"""The `rejected` commands."""
+
 import heapq
 import sys
 from collections import Counter
 from contextlib import aclosing
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from stream.cli.app import OPERATE, app, name_option, with_flags, with_settings
-from stream.cli.operate import confirm, operate
-from stream.cli.terminal import complain, print_lines, print_table, tell
+from stream.admin.rejected import (
+    Rejection,
+    Selection,
+    as_line,
+    dismiss,
+    read_rejections,
+    resend,
+    whole_original,
+)
 from stream.errors import RejectedError, SurpriseError
+from stream.flags import name_option, with_flags, with_settings
+from stream.runtime.deployment import Deployment, operate
+from stream.schema.times import parse_time
 from stream.settings import Settings
+from stream.terminal import complain, confirm, print_lines, print_table, tell
 
-if TYPE_CHECKING:
-    from stream.admin.rejected import Rejection, Selection
-    from stream.runtime.deployment import Deployment
-
-group = typer.Typer(help="List rejected records, and send them again after a fix.", no_args_is_help=True)
-app.add_typer(group, name="rejected", rich_help_panel=OPERATE)
+group = typer.Typer(no_args_is_help=True)
 
 _ROWS = 20
 
@@ -30,10 +37,7 @@ def _selection(
     since: Annotated[
         str | None, typer.Option(metavar="TIME", help="Only those rejected from then on.")
     ] = None,
-) -> "Selection":
-    from stream.admin.rejected import Selection
-    from stream.schema.times import parse_time
-
+) -> Selection:
     try:
         return Selection(cause, tenant, agent_id, parse_time(since).timestamp() if since else None)
     except RejectedError:
@@ -48,21 +52,19 @@ _with_selection = with_flags("selection", _selection)
 @_with_selection
 def list_rejected(
     settings: Settings,
-    selection: "Selection",
+    selection: Selection,
     everything: Annotated[bool, typer.Option("--all", help="Also those resent or dismissed.")] = False,
     limit: Annotated[
         int | None, typer.Option("--limit", "-n", min=1, help=f"Only the newest; a table has {_ROWS}.")
     ] = None,
 ) -> None:
     """Show them: a table on a terminal, JSON Lines when piped."""
-    from stream.admin.rejected import Rejection, Selection, read_rejections
-
     is_table = sys.stdout.isatty()
     most = limit or (_ROWS if is_table else None)
     causes: Counter[str] = Counter()
     newest: list[tuple[int, tuple[int, ...], Rejection]] = []
 
-    async def read(deployment: "Deployment") -> None:
+    async def read(deployment: Deployment) -> None:
         async with aclosing(read_rejections(deployment, selection, with_handled=everything)) as rejections:
             async for each in rejections:
                 causes[each.rejected.cause] += 1
@@ -85,13 +87,11 @@ def list_rejected(
 @group.command()
 @with_settings
 @_with_selection
-def export(settings: Settings, selection: "Selection") -> None:
+def export(settings: Settings, selection: Selection) -> None:
     """Print the originals as JSON Lines, to fix and `send`. Exit with 1 if one could not be printed."""
-    from stream.admin.rejected import as_line, read_rejections, whole_original
-
     counts: Counter[str] = Counter()
 
-    async def write(deployment: "Deployment") -> None:
+    async def write(deployment: Deployment) -> None:
         async with aclosing(read_rejections(deployment, selection)) as rejections:
             async for each in rejections:
                 original = await whole_original(deployment, each)
@@ -111,13 +111,11 @@ def export(settings: Settings, selection: "Selection") -> None:
     raise typer.Exit(1 if counts["failed"] else 0)
 
 
-@group.command()
+@group.command("resend")
 @with_settings
 @_with_selection
-def resend(settings: Settings, selection: "Selection") -> None:
+def resend_rejected(settings: Settings, selection: Selection) -> None:
     """Send them again unchanged, once each. Keep any that would be rejected again, and then exit with 1."""
-    from stream.admin.rejected import resend
-
     result = operate(settings, lambda system: resend(system, selection))
     tell(f"Resent {result.count:,}.")
     if result.unfit:
@@ -130,22 +128,20 @@ def resend(settings: Settings, selection: "Selection") -> None:
     raise typer.Exit(1 if result.unfit or result.lost else 0)
 
 
-@group.command()
+@group.command("dismiss")
 @with_settings
 @_with_selection
-def dismiss(
+def dismiss_rejected(
     settings: Settings,
-    selection: "Selection",
+    selection: Selection,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
 ) -> None:
     """Mark them as dealt with, such as after sending fixed copies. Only `list --all` shows them then."""
-    from stream.admin.rejected import dismiss
-
     confirm("They cannot be exported or resent afterwards. Go on?", yes)
     tell(f"Dismissed {operate(settings, lambda system: dismiss(system, selection)):,}.")
 
 
-def _row(rejection: "Rejection") -> tuple[str, ...]:
+def _row(rejection: Rejection) -> tuple[str, ...]:
     rejected = rejection.rejected
     return (
         f"{datetime.fromtimestamp(rejection.mark.timestamp / 1000, UTC):%m-%d %H:%M}",

@@ -1,30 +1,31 @@
+"""The `train` command."""
+
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from stream.cli.app import FILES, app, with_settings
+from stream.baselines.active import active_outlines, publish_baselines
 from stream.cli.files import BadRecords, check_output, read_files, with_file_options
-from stream.cli.operate import operate
-from stream.cli.terminal import counted, print_table, progress_bar, tell
 from stream.errors import SurpriseError
+from stream.ingest.files import FileOptions, read_records
+from stream.library.labels import decode_labels
+from stream.library.training import Trained, save_baselines, train_records
+from stream.runtime.deployment import Deployment, operate
+from stream.runtime.outages import run_command
+from stream.scoring.baseline import Baseline
+from stream.scoring.engine import Engine
+from stream.scoring.training.schedule import is_far_poorer
 from stream.settings import Settings
-
-if TYPE_CHECKING:
-    from stream.ingest.files import FileOptions
-    from stream.library.training import Trained
-    from stream.runtime.deployment import Deployment
-    from stream.scoring.baseline import Baseline
+from stream.terminal import counted, print_table, progress_bar, tell
 
 _DEFAULT_OUTPUT = Path("baseline.bin")
 
 
-@app.command(rich_help_panel=FILES)
-@with_settings
 @with_file_options
 def train(
     settings: Settings,
-    options: "FileOptions",
+    options: FileOptions,
     history: Annotated[Path, typer.Argument(help="Past episodes; - is standard input.")],
     output: Annotated[
         Path | None,
@@ -37,12 +38,7 @@ def train(
         bool, typer.Option("--publish", help="Make it the running workers' baseline.")
     ] = False,
 ) -> None:
-    """Build each tenant's baseline from a file. Exit with 1 if any record was rejected."""
-    from stream.ingest.files import FileOptions, read_records
-    from stream.library.labels import decode_labels
-    from stream.library.training import save_baselines, train_records
-    from stream.scoring.engine import Engine
-
+    """It exits with 1 if any record was rejected."""
     output = output or (None if publish else _DEFAULT_OUTPUT)
     if output:
         check_output(output, [history, labels])
@@ -66,17 +62,11 @@ def train(
     bad.fail_if_any()
 
 
-async def _current_baselines(deployment: "Deployment") -> dict[str, "Baseline"]:
-    from stream.runtime.baselines import active_outlines
-
+async def _current_baselines(deployment: Deployment) -> dict[str, Baseline]:
     return await active_outlines(deployment)
 
 
-def _publish(settings: Settings, baselines: list["Baseline"], current: dict[str, "Baseline"]) -> None:
-    from stream.runtime.baselines import publish_baselines
-    from stream.runtime.outages import run_command
-    from stream.scoring.training.schedule import is_far_poorer
-
+def _publish(settings: Settings, baselines: list[Baseline], current: dict[str, Baseline]) -> None:
     run_command(publish_baselines(settings, baselines))
     tell("Published to the workers.")
     for new in baselines:
@@ -87,7 +77,7 @@ def _publish(settings: Settings, baselines: list["Baseline"], current: dict[str,
             )
 
 
-def _report(trained: "Trained", history: Path, days: int) -> None:
+def _report(trained: Trained, history: Path, days: int) -> None:
     rows = [
         (each.tenant, each.version, f"{each.episode_count:,}", each.space or "none", "yes" * each.provisional)
         for each in trained.baselines

@@ -1,1 +1,0 @@
-"""Each module here defines one command or group. All of them are imported at start."""

@@ -1,1 +1,0 @@
-"""The part of the worker that holds spans until their parents arrive."""

@@ -1,1 +1,0 @@
-"""The trainer builds each tenant's next baseline when it is due."""
