@@ -1,17 +1,15 @@
 """The client of an OpenAI-compatible endpoint, which may be slow, busy or down."""
 
 import asyncio
-import logging
-import os
 import re
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from typing import Any, Literal, NamedTuple, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
+import httpx
 import msgspec
-import openai
 from prometheus_client import Gauge
 
 from stream.errors import SurpriseError
@@ -65,12 +63,6 @@ class _Usage(msgspec.Struct):
     completion_tokens: int | None = None
 
 
-class _Reply(NamedTuple):
-    text: str
-    usage: _Usage
-    is_cut_off: bool  # The model reached its token limit.
-
-
 class _Part(msgspec.Struct):
     type: str = "text"
     text: Any = None
@@ -94,7 +86,7 @@ class _Choice(msgspec.Struct):
 
 
 class _Completion(msgspec.Struct):
-    choices: list[_Choice]
+    choices: Annotated[list[_Choice], msgspec.Meta(min_length=1)]
     usage: _Usage | None = None
 
 
@@ -108,54 +100,49 @@ class _Endpoint:
         self._key = settings.llm_key.get_secret_value() if settings.llm_key else ""
         # Some servers ignore max_completion_tokens, so it is sent only to one that refuses max_tokens.
         self._limit_name = "max_tokens"
-        with _without_openai_variables():
-            self._client = openai.AsyncOpenAI(
-                base_url=settings.llm_url,
-                api_key=self._key or "unused",
-                max_retries=0,
-                timeout=None,
-                # Episodes go to the host that was named, and no further.
-                http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False),
-            )
-        for name in ("openai", "httpx", "httpx2", "httpcore", "httpcore2"):
-            logging.getLogger(name).setLevel(logging.WARNING)  # Below that they print requests.
+        trusted = httpx.create_ssl_context()
+        trusted.load_default_certs()
+        # It follows no redirect, so episodes go to the host that was named and no further.
+        self.client = httpx.AsyncClient(
+            headers={"Authorization": f"Bearer {self._key}"} if self._key else None,
+            verify=trusted,
+            timeout=None,
+            limits=httpx.Limits(max_connections=settings.llm_concurrency),
+        )
 
-    async def close(self) -> None:
-        await self._client.close()
-
-    async def request(self, question: Prompt[Any]) -> _Reply:
+    async def request(self, question: Prompt[Any]) -> _Completion:
         """Make one attempt, or raise NoAnswerError."""
-        seconds, options = self._settings.llm_timeout_seconds, self._options(question)
+        url, seconds, body = self._settings.llm_url, self._settings.llm_timeout_seconds, self._body(question)
         try:
             # The client's own time-out is for each read, which a trickling reply never reaches.
             async with asyncio.timeout(seconds):
-                body = await self._post(question, options)
+                response = await self.client.post(f"{url}/chat/completions", json=body)
         except TimeoutError:
             raise NoAnswerError("unavailable", f"the LLM gave no reply in {seconds:g} s") from None
-        except openai.APIStatusError as error:
-            raise self._explain(error, options) from None
-        except openai.APIError as error:
-            cause = type(error.__cause__ or error).__name__
-            why = f"cannot reach the LLM at {self._settings.llm_url} ({cause})"
+        except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
+            why = f"cannot reach the LLM at {url} ({type(error).__name__})"
             raise NoAnswerError("unavailable", why) from None
-        return _reply_in(body)
+        if not response.is_success:
+            raise self._explain(response, body)
+        if len(response.content) <= _LONGEST_REPLY_BYTES:
+            with suppress(ValueError, RecursionError):
+                return msgspec.json.decode(response.content, type=_Completion)
+        raise NoAnswerError("unusable", "the LLM's reply is not a chat completion")
 
-    def token_limit(self, question: Prompt[Any]) -> str:
-        """Describe in words the token limit that a request sets on its reply."""
-        options = self._options(question)
-        limit = options.get("max_tokens") or options.get("max_completion_tokens")
-        return f"the token limit of {limit}" if limit else "its own token limit"
+    def read(self, question: Prompt[_Answer], choice: _Choice) -> _Answer:
+        """Return the answer in a reply, or raise NoAnswerError."""
+        try:
+            return question.read(choice.message.text())
+        except ValueError as error:
+            why = f"the LLM's reply is not what was asked for: {error}"
+        if choice.finish_reason == "length":
+            body = self._body(question)
+            limit = body.get("max_tokens") or body.get("max_completion_tokens")
+            reached = f"the token limit of {limit}" if limit else "its own token limit"
+            why = f"the LLM reached {reached} before it had answered; raise max_tokens in llm_options"
+        raise NoAnswerError("unusable", why)
 
-    async def _post(self, question: Prompt[Any], options: dict[str, Any]) -> bytes:
-        response = await self._client.chat.completions.with_raw_response.create(
-            model=self.model,
-            messages=question.messages,
-            extra_body=options,
-            extra_headers=None if self._key else {"Authorization": openai.Omit()},
-        )
-        return response.content
-
-    def _options(self, question: Prompt[Any]) -> dict[str, Any]:
+    def _body(self, question: Prompt[Any]) -> dict[str, Any]:
         schema = {"name": question.purpose, "schema": question.reply_schema}
         ours = {
             "temperature": 0,
@@ -166,38 +153,27 @@ class _Endpoint:
         sent = {name: value for name, value in options.items() if name not in ours or value is not False}
         if "max_tokens" in sent:
             sent.setdefault(self._limit_name, sent.pop("max_tokens"))
-        return sent
+        return {"model": self.model, "messages": question.messages, **sent}
 
-    def _explain(self, error: openai.APIStatusError, sent: dict[str, Any]) -> NoAnswerError:
-        status = error.status_code
-        said = str(error.body.get("message", "")) if isinstance(error.body, dict) else ""
-        said = said.replace(self._key, "***") if self._key else said
+    def _explain(self, response: httpx.Response, sent: dict[str, Any]) -> NoAnswerError:
+        status = response.status_code
         why = f"the LLM answered {status}"
         if status in _FIXES or status < 400:
             # Without the server's words, which may quote part of the key.
-            return MisconfiguredError(
-                "refused", f"{why}; {_FIXES.get(status, 'set llm_url to where it leads')}"
-            )
+            fix = _FIXES.get(status, "set llm_url to where it leads")
+            return MisconfiguredError("refused", f"{why}; {fix}")
+        said = ""
+        with suppress(ValueError, RecursionError, AttributeError):
+            reply = response.json()
+            said = str(reply.get("error", reply).get("message", ""))
+        said = said.replace(self._key, "***") if self._key else said
         why += f": {said[:200]}" if said else ""
         if status == 400 and _ASKS_FOR_NEW_LIMIT.search(said) and "max_tokens" in sent:
             self._limit_name = "max_completion_tokens"
             return NoAnswerError("unavailable", why)
         if status >= 500 or status in _TRANSIENT:
-            return NoAnswerError(
-                "unavailable", why, _seconds_in(error.response.headers.get("retry-after", ""))
-            )
+            return NoAnswerError("unavailable", why, _seconds_in(response.headers.get("retry-after", "")))
         return NoAnswerError("refused", why)
-
-
-def _reply_in(body: bytes) -> _Reply:
-    if len(body) <= _LONGEST_REPLY_BYTES:
-        with suppress(msgspec.DecodeError, ValueError, IndexError, RecursionError):
-            completion = msgspec.json.decode(body, type=_Completion)
-            choice = completion.choices[0]
-            return _Reply(
-                choice.message.text(), completion.usage or _Usage(), choice.finish_reason == "length"
-            )
-    raise NoAnswerError("unusable", "the LLM's reply is not a chat completion")
 
 
 def _seconds_in(retry_after: str) -> float:
@@ -209,16 +185,6 @@ def _seconds_in(retry_after: str) -> float:
         with suppress(ValueError, OverflowError):
             seconds = parsedate_to_datetime(retry_after).timestamp() - time.time()
     return min(seconds, _LONGEST_RETRY_AFTER) if seconds > 0 else 0
-
-
-@contextmanager
-def _without_openai_variables() -> Iterator[None]:
-    """Hide the OPENAI_* variables, or the client would send OpenAI's keys and headers to another host."""
-    hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("OPENAI_")}
-    try:
-        yield
-    finally:
-        os.environ.update(hidden)
 
 
 class Llm:
@@ -246,7 +212,7 @@ class Llm:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        await self._endpoint.close()
+        await self._endpoint.client.aclose()
 
     @property
     def is_resting(self) -> bool:
@@ -286,8 +252,8 @@ class Llm:
             usage = _Usage()
             try:
                 reply = await self._endpoint.request(question)
-                usage = reply.usage
-                answer = self._read(question, reply)
+                usage = reply.usage or usage
+                answer = self._endpoint.read(question, reply.choices[0])
             except NoAnswerError as error:
                 self._note(question.purpose, usage, error)
                 raise
@@ -325,15 +291,3 @@ class Llm:
         if seconds > 0:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._stopping.wait(), seconds)
-
-    def _read(self, question: Prompt[_Answer], reply: _Reply) -> _Answer:
-        try:
-            return question.read(reply.text)
-        except ValueError as error:
-            why = f"the LLM's reply is not what was asked for: {error}"
-        if reply.is_cut_off:
-            why = (
-                f"the LLM reached {self._endpoint.token_limit(question)} before it had answered; "
-                "raise max_tokens in llm_options"
-            )
-        raise NoAnswerError("unusable", why)

@@ -15,7 +15,7 @@ from stream.local.process import ChildProcess
 
 # Nothing here may define one service's metrics, or every service would have them.
 _PRELOADED = [
-    *("alembic.command", "fastapi", "httpx", "openai", "pytest", "rich.table", "typer", "uvicorn"),
+    *("alembic.command", "fastapi", "httpx", "pytest", "rich.table", "typer", "uvicorn"),
     *("sklearn.cluster", "sklearn.linear_model", "sqlalchemy.dialects.postgresql"),
     *("stream.ingest.records", "stream.runtime.consumer", "stream.runtime.database", "stream.scoring.engine"),
 ]
