@@ -12,8 +12,8 @@ from typing import Any
 
 from stream.errors import RejectedError
 from stream.ingest.adapters import MAX_BUNDLE_BYTES, MAX_BUNDLE_ITEMS, Unpacked, check_bundle, load_bundle
-from stream.ingest.otlp import from_json
 from stream.ingest.otlp.buffer import TraceBuffer
+from stream.ingest.otlp.decoding import json_items, protobuf_items
 from stream.ingest.otlp.span import Item, LogRecord, Span, Unreadable, log_spans
 from stream.ingest.otlp.steps import SpanStep, step_of
 from stream.ingest.otlp.tree import SpanEpisode
@@ -117,18 +117,16 @@ def _are_independent(steps: list[SpanStep]) -> bool:
 
 def _items(request: Any) -> Iterator[Item]:
     if not isinstance(request, bytes):
-        return from_json.read_items(request)
+        return json_items(request)
     check_bundle(len(request), MAX_BUNDLE_BYTES, "bytes")
     # Protobuf starts with a line feed, and its next byte, a length, may happen to be a brace.
     if request[:64].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
         try:
-            return from_json.read_items(load_bundle(request))
+            return json_items(load_bundle(request))
         except ValueError:
             if not request.startswith(b"\n"):
                 raise
-    from stream.ingest.otlp import from_protobuf
-
-    return from_protobuf.read_items(request)
+    return protobuf_items(request)
 
 
 def _not_otlp(problem: str) -> RejectedError:

@@ -6,7 +6,7 @@ from typing import Any
 from stream.ingest.adapters import Format, Reading, Unpacked
 from stream.ingest.otlp import read_export
 from stream.ingest.otlp.buffer import TraceBuffer
-from stream.ingest.otlp.from_json import is_request
+from stream.ingest.otlp.decoding import is_request
 
 
 def _recognises(document: Any) -> bool:
