@@ -77,10 +77,10 @@ class HistoryPass:
             for episode in episodes:
                 spool.add(episode, pinned=self._has_label(episode))
             if spool.size > _SPOOL_BYTES:
-                for tenant in spool.tenants():
+                for tenant in spool.counts():
                     await self._add(tenant, spool, self._indexed_days[tenant])
                 spool, is_whole = Spool(), False
-        spooled = set(spool.tenants())
+        spooled = spool.counts()
         for tenant in self._jobs:
             if tenant in spooled:
                 # The index also counts what has been erased, so the spool's counts are better.
@@ -136,7 +136,7 @@ class HistoryPass:
         since = range_start(days, settings.training_days, first=current is None)
         embed_since = spool.start_of_newest(tenant, SAMPLE_SIZE)
         for batch in spool.read(tenant, since):
-            await asyncio.to_thread(self._add_batch, tenant, [each.episode for each in batch], embed_since)
+            await asyncio.to_thread(self._add_batch, tenant, list(batch.values()), embed_since)
             self._beat()
 
     def _add_batch(self, tenant: str, episodes: Sequence[AcceptedEpisode], embed_since: float) -> None:

@@ -65,9 +65,7 @@ def score(
     records = read_files(files, options)
     scoring = OfflineScoring(
         Engine(settings),
-        {each.tenant: each for each in load_baselines(baseline)}
-        if baseline
-        else Learner(settings, settings.training_days, settings.retrain_days),
+        {each.tenant: each for each in load_baselines(baseline)} if baseline else Learner(settings),
     )
     as_table, repeats, tenants, overview = sys.stdout.isatty(), 0, set[str](), Overview()
     with ExitStack() as stack:

@@ -1,7 +1,8 @@
 """The `send` command, with its backfill and its links to the page."""
 
 import heapq
-from collections.abc import Iterable, Iterator, Mapping
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from math import inf
 from typing import Annotated
@@ -97,7 +98,7 @@ def _with_tenant(records: Iterable[FileRecord], tenant: str) -> Iterator[FileRec
             if isinstance(found, RejectedError):
                 yield part._replace(error=found)
             elif found.tenant in (None, ""):
-                yield part._replace(raw=msgspec.json.encode(msgspec.structs.replace(found, tenant=tenant)))
+                yield part._replace(raw=msgspec.json.encode(replace(found, tenant=tenant)))
             else:
                 yield part
 
@@ -124,37 +125,39 @@ def prepare_backfill(
     """Return the records marked as backfill, oldest first, once their tenants have a baseline."""
     # An unreachable server should be reported before a long file is read.
     operate(settings, lambda deployment: deployment.index.totals())
-    backlog, undated = Spool(), 0
+    backlog, lines, undated = Spool(), array("q"), 0
     with progress_bar() as progress:
         for record in counted(progress, records, "Reading"):
             for _, given, accepted in checked_episodes(record, bad.report):
-                backlog.add(accepted, record.line, raw=msgspec.json.encode(replace(given, backfill=True)))
+                backlog.add(accepted, raw=msgspec.json.encode(replace(given, backfill=True)))
+                lines.append(record.line)
                 undated += given.created_at in (None, "")
     if undated:
         tell(f"{undated:,} have no created_at, so they count as happening now.")
-    _train_first(settings, backlog)
-    return _oldest_first(backlog, dict.fromkeys(backlog.tenants(), -inf))
+    _train_first(settings, backlog, lines)
+    return _oldest_first(backlog, lines, dict.fromkeys(backlog.counts(), -inf))
 
 
-def _oldest_first(backlog: Spool, since: Mapping[str, float]) -> Iterator[FileRecord]:
+def _oldest_first(backlog: Spool, lines: Sequence[int], since: Mapping[str, float]) -> Iterator[FileRecord]:
     """Yield the records of the tenants in `since`, each from its own time on."""
     stored = heapq.merge(*(backlog.stored(tenant, start) for tenant, start in since.items()))
     # They are numbered apart, as the episodes of one transcript share a line.
-    return (FileRecord(line, raw, item=number) for number, (_, line, raw) in enumerate(stored, 1))
+    return (FileRecord(lines[number - 1], raw, item=item) for item, (_, number, raw) in enumerate(stored, 1))
 
 
-def _train_first(settings: Settings, backlog: Spool) -> None:
+def _train_first(settings: Settings, backlog: Spool, lines: Sequence[int]) -> None:
     """Train baselines from the file first, or workers would score most of it with a poor one or none."""
-    current = operate(settings, lambda deployment: active_outlines(deployment, backlog.tenants()))
+    counts = backlog.counts()
+    current = operate(settings, lambda deployment: active_outlines(deployment, counts))
     since = {
         tenant: range_start(backlog.days(tenant), settings.training_days)
-        for tenant in backlog.tenants()
-        if _is_improved(current.get(tenant), backlog.count(tenant))
+        for tenant, count in counts.items()
+        if _is_improved(current.get(tenant), count)
     }
     if not since:
         return
     with progress_bar() as progress:
-        records = counted(progress, _oldest_first(backlog, since), "Training")
+        records = counted(progress, _oldest_first(backlog, lines, since), "Training")
         # Workers will reject what training refuses, and there it can be found and sent again.
         trained = train_records(Engine(settings), records, (), None, lambda _: None, current)
     operate(settings, lambda deployment: _activate(deployment, trained.baselines))

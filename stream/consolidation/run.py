@@ -5,12 +5,15 @@ nothing is lost or repeated.
 """
 
 import asyncio
+import os
 import time
+import weakref
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from operator import attrgetter
+from tempfile import SpooledTemporaryFile
 from typing import Literal
 
 import msgspec
@@ -31,7 +34,7 @@ from stream.consolidation.revisions import (
     changelog_record,
     changes_of,
 )
-from stream.library.spool import TemporaryBytes
+from stream.errors import SurpriseError
 from stream.runtime.compat.outbox import NO_HEADERS, Outgoing
 from stream.runtime.deployment import Deployment
 from stream.runtime.kafka.log import OffsetRange
@@ -45,6 +48,7 @@ from stream.settings.services import NoveltyField
 _BATCH_BYTES = 4_000_000
 # Days without a change fill no batch, and a stop must not wait for them all.
 _BATCH_SECONDS = 1
+_VECTOR_BYTES_IN_MEMORY = 8 * 1024 * 1024
 
 # It says which unchanged records are published again. "missing" are those that have left the output topic.
 Repeat = Literal["none", "missing", "all"]
@@ -64,7 +68,10 @@ class DayMoments:
     """The episodes of one run by agent and day, packed in memory, and their vectors in a file."""
 
     def __init__(self, novelty: NoveltyField) -> None:
-        self._vectors, self._novelty = TemporaryBytes(), attrgetter(novelty)
+        self._novelty = attrgetter(novelty)
+        self._vectors = SpooledTemporaryFile(_VECTOR_BYTES_IN_MEMORY)  # noqa: SIM115
+        weakref.finalize(self, self._vectors.close)
+        self._vectors_end = 0
         self._lines: defaultdict[DayKey, bytearray] = defaultdict(bytearray)
         self._spaces: dict[Space, int] = {}
         self._count = 0
@@ -87,14 +94,24 @@ class DayMoments:
 
     def load_vectors(self, references: Sequence[VectorRef]) -> Floats:
         size = 4 * list(self._spaces)[references[0].space].dimension
-        rows = [self._vectors.read(position, size) for _, position in references]
+        rows = []
+        for _, position in references:
+            self._vectors.seek(position)
+            rows.append(self._vectors.read(size))
+        self._vectors.seek(0, os.SEEK_END)
         return np.frombuffer(b"".join(rows), "<f4").reshape(len(rows), -1)
 
     def _store_vector(self, episode: AcceptedEpisode) -> VectorRef | None:
         if not (episode.embedding and (space := space_of(episode))):
             return None
-        number = self._spaces.setdefault(space, len(self._spaces))
-        return VectorRef(number, self._vectors.append(episode.embedding))
+        reference = VectorRef(self._spaces.setdefault(space, len(self._spaces)), self._vectors_end)
+        try:
+            self._vectors_end += self._vectors.write(episode.embedding)
+        except OSError as error:
+            raise SurpriseError(
+                f"Cannot write a temporary file: {error.strerror}. Set TMPDIR to a writable folder with room."
+            ) from None
+        return reference
 
 
 class ErasedMeanwhileError(Exception):

@@ -12,9 +12,9 @@ from msgspec.structs import astuple, replace
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from stream.arrays import Flags, Floats
-from stream.errors import SurpriseError
+from stream.errors import RejectedError, SurpriseError
 from stream.ingest.files import read_records
-from stream.library.intake import BATCH_SIZE, BadRecord, take_in
+from stream.library.intake import BATCH_SIZE, take_in
 from stream.library.labels import LabelMatcher, decode_labels
 from stream.library.spool import Spool
 from stream.library.training import train_spool
@@ -190,8 +190,8 @@ def surprise_labels(judged: list[tuple[Scored, Judgement]]) -> tuple[list[Scored
 
 
 def train_set(engine: Engine, data: LabelledSet, training_days: int) -> dict[str, Baseline]:
-    def stop(bad: BadRecord) -> None:
-        raise SurpriseError(f"{data.folder}: {bad.error}")
+    def stop(_: int, error: RejectedError) -> None:
+        raise SurpriseError(f"{data.folder}: {error}")
 
     spool = Spool()
     engine.embed(data.history, {})

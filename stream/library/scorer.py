@@ -13,7 +13,7 @@ from stream.errors import RejectedError, SurpriseError
 from stream.ingest.files import FileRecord
 from stream.library.intake import BadRecord
 from stream.library.labels import decode_labels
-from stream.library.scoring import Learner, OfflineScoring, TrainingHistory
+from stream.library.scoring import Learner, OfflineScoring
 from stream.library.spool import Spool
 from stream.library.training import train_records
 from stream.recall.requests import Owner, correcting, correction_of
@@ -58,7 +58,7 @@ class Scorer:
             raise TypeError("expected baselines, not a file; write Scorer(path=...), or use load_baselines")
         settings = settings or Settings()
         self._storage = storage = _open_storage(path)
-        self._learner = Learner(settings, settings.training_days, settings.retrain_days, storage.history)
+        self._learner = Learner(settings, storage.history)
         self._scoring = OfflineScoring(
             Engine(settings),
             self._learner if baselines is None else {baseline.tenant: baseline for baseline in baselines},
@@ -173,7 +173,7 @@ class Storage:
     def __init__(self) -> None:
         self.given = 0  # records, good or bad
         self.states: States = {}
-        self.history: TrainingHistory = Spool()
+        self.history = Spool()
         self._unwritten: list[MemoryChange] = []
 
     def close(self) -> None:

@@ -1,29 +1,24 @@
 """What a `Scorer` keeps between calls, in a SQLite file. Each call is one transaction."""
 
 import weakref
-from collections import Counter, UserDict
-from collections.abc import Callable, Iterator, Sequence
+from collections import UserDict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import sqlalchemy as sa
 
-from stream.library.intake import BATCH_SIZE
 from stream.library.scorer import Storage
 from stream.library.scoring import Learner, LearningProgress
-from stream.library.spool import Spooled
+from stream.library.spool import Spool
 from stream.recall.requests import Owner
 from stream.recall.search import Recall
 from stream.recall.table import REVISIONS, erase_memories, read_statuses, write_memories
 from stream.runtime.database import Database
-from stream.schema.episode import AcceptedEpisode
 from stream.schema.memories import Memory, MemoryChange, MemoryStatus
 from stream.schema.sections import StateKey, pack, unpack
 from stream.scoring.baseline import decode_baselines, encode_baselines
-from stream.scoring.spaces import Space, space_of
-from stream.scoring.training.schedule import DayCounts, day_number
 
 _REVISIONS = Path(__file__).with_name("migrations") / "scorer"
 _CACHED_SECTIONS = 5_000
@@ -34,14 +29,11 @@ def _table(name: str, *columns: str) -> sa.TableClause:
 
 
 _STATES = _table("states", *StateKey._fields, "value")
-_HISTORY = _table("history", "number", "tenant", "time", "model", "dimension", "record")
 _PROGRESS = _table("progress", "tenant", "progress")
 _BASELINES = _table("baselines", "tenant", "version", "baseline")
 _COUNTS = _table("counts", "given", "commits")
 _IS_KEY = [_STATES.c[name] == sa.bindparam(name) for name in StateKey._fields]
 _READ_STATE, _DELETE_STATE = sa.select(_STATES.c.value).where(*_IS_KEY), _STATES.delete().where(*_IS_KEY)
-
-_decode_episode = msgspec.json.Decoder(AcceptedEpisode).decode
 
 
 class MemoryStore:
@@ -104,10 +96,11 @@ class ScorerFile(Storage):
 
     def __init__(self, path: Path) -> None:
         super().__init__()
-        self._store = MemoryStore(path)
-        self._store.database.migrate(_REVISIONS)
-        weakref.finalize(self, self._store.database.close)
-        self.states, self.history = _StoredStates(self._store), _StoredHistory(self._store)
+        self._store = store = MemoryStore(path)
+        store.database.migrate(_REVISIONS)
+        weakref.finalize(self, store.database.close)
+        self.states = _StoredStates(store)
+        self.history = Spool(lambda statement, values: store.connection.exec_driver_sql(statement, values))
         self._commits: int | None = None  # the file's count of them, as of this cache
 
     def close(self) -> None:
@@ -122,10 +115,8 @@ class ScorerFile(Storage):
                 self.states.drop_cache()
             if commits != known:
                 self._load(connection, learner)
-            seen, baselines = (
-                {name: each.seen for name, each in learner.progress.items()},
-                {**learner.baselines},
-            )
+            seen = {name: each.seen for name, each in learner.progress.items()}
+            baselines = dict(learner.baselines)
             yield
             self.states.save()
             progress = [
@@ -135,8 +126,7 @@ class ScorerFile(Storage):
             for name, baseline in learner.baselines.items():
                 if baseline is not baselines.get(name):
                     _put(connection, _BASELINES, [(name, baseline.version, encode_baselines([baseline]))])
-                    outdated = _HISTORY.c.time < learner.oldest_needed(name)
-                    connection.execute(_HISTORY.delete().filter_by(tenant=name).where(outdated))
+                    learner.drop_outdated(name)
             connection.execute(_COUNTS.update(), {"given": self.given, "commits": commits + 1})
         self._commits = commits + 1
 
@@ -189,45 +179,6 @@ class _StoredStates(UserDict[StateKey, bytes | None]):
         if deleted := [_columns(key) for key in self._changed if self[key] is None]:
             self._store.connection.execute(_DELETE_STATE, deleted)
         self._changed.clear()
-
-
-class _StoredHistory:
-    def __init__(self, store: MemoryStore) -> None:
-        self._store = store
-
-    def extend(self, episodes: Sequence[AcceptedEpisode]) -> None:
-        rows = [
-            (
-                None,
-                each.tenant,
-                each.created_at.timestamp(),
-                *(space_of(each) or (None, None)),
-                msgspec.json.encode(each),
-            )
-            for each in episodes
-        ]
-        _put(self._store.connection, _HISTORY, rows)
-
-    def days(self, tenant: str) -> DayCounts:
-        times = self._store.connection.scalars(sa.select(_HISTORY.c.time).filter_by(tenant=tenant))
-        return Counter(map(day_number, times))
-
-    def commonest_space(self, tenant: str) -> Space | None:
-        space = _HISTORY.c.model, _HISTORY.c.dimension
-        query = sa.select(*space).filter_by(tenant=tenant).where(_HISTORY.c.dimension > 0).group_by(*space)
-        found = self._store.connection.execute(query.order_by(sa.func.count().desc())).first()
-        return Space(*found) if found else None
-
-    def read(self, tenant: str, since: float) -> Iterator[list[Spooled]]:
-        query = sa.select(_HISTORY.c.number, _HISTORY.c.record).filter_by(tenant=tenant)
-        query = query.where(_HISTORY.c.time >= since).order_by(_HISTORY.c.time, _HISTORY.c.number)
-        for rows in self._store.connection.execute(query).partitions(BATCH_SIZE):
-            yield [Spooled(number, _decode_episode(record)) for number, record in rows]
-
-    def remove(self, tenant: str, unwanted: Callable[[AcceptedEpisode], bool]) -> None:
-        batches = self.read(tenant, float("-inf"))
-        if rows := [{"row": number} for batch in batches for number, each in batch if unwanted(each)]:
-            self._store.connection.execute(_HISTORY.delete().filter_by(number=sa.bindparam("row")), rows)
 
 
 def _columns(key: StateKey) -> dict[str, str]:

@@ -1,15 +1,14 @@
 """Scoring with no server, which trains baselines on the way by the trainer's rules."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import inf
-from typing import Protocol
 
 from msgspec.structs import replace
 
 from stream.ingest.files import FileRecord
 from stream.library.intake import BadRecord, Intake, take_in
-from stream.library.spool import Spool, Spooled
+from stream.library.spool import Spool
 from stream.schema.episode import AcceptedEpisode
 from stream.schema.memories import Memory, MemoryChange
 from stream.schema.outputs import KEY_MOMENT, Scored, Tick
@@ -17,12 +16,8 @@ from stream.schema.sections import States
 from stream.scoring.baseline import Baseline, with_version
 from stream.scoring.engine import Engine
 from stream.scoring.score import Outcome, by_tenant
-from stream.scoring.spaces import Space
 from stream.scoring.training.erasure import without
 from stream.scoring.training.schedule import (
-    RETRAIN_DAYS,
-    TRAINING_DAYS,
-    DayCounts,
     LastTraining,
     has_drifted,
     is_due,
@@ -30,22 +25,12 @@ from stream.scoring.training.schedule import (
     range_start,
 )
 from stream.scoring.training.train import Training
-from stream.settings.scoring import ScoringSettings
+from stream.settings import Settings
 
 # Drift is checked at fixed counts, so that the size of the batches does not matter.
 _DRIFT_CHECK_EVERY = 200
 # The clock is the median time of this many episodes, so that a few stray dates cannot move it.
 _CLOCK_EPISODES = 25
-
-
-class TrainingHistory(Protocol):
-    """The episodes that a learner trains on."""
-
-    def extend(self, episodes: Sequence[AcceptedEpisode]) -> None: ...
-    def days(self, tenant: str) -> DayCounts: ...
-    def commonest_space(self, tenant: str) -> Space | None: ...
-    def read(self, tenant: str, since: float) -> Iterator[list[Spooled]]: ...
-    def remove(self, tenant: str, unwanted: Callable[[AcceptedEpisode], bool]) -> None: ...
 
 
 @dataclass
@@ -73,16 +58,12 @@ class LearningProgress:
 
 
 class Learner:
-    def __init__(
-        self,
-        settings: ScoringSettings,
-        training_days: int = TRAINING_DAYS,
-        retrain_days: float = RETRAIN_DAYS,
-        history: TrainingHistory | None = None,
-    ) -> None:
+    """A learner keeps each tenant's history, and trains its next baseline when that is due."""
+
+    def __init__(self, settings: Settings, history: Spool | None = None) -> None:
         self.baselines: dict[str, Baseline] = {}
-        self._settings, self._training_days, self._retrain_days = settings, training_days, retrain_days
-        self._history = history or Spool()
+        self._settings, self._history = settings, history or Spool()
+        self._training_days, self._retrain_days = settings.training_days, settings.retrain_days
         self.progress: dict[str, LearningProgress] = {}
 
     def room(self, upcoming: Sequence[AcceptedEpisode]) -> int:
@@ -97,8 +78,8 @@ class Learner:
     def learn(self, tenant: str, history: Sequence[AcceptedEpisode]) -> None:
         """Add scored episodes to the tenant's history, and train a baseline if one is due."""
         progress = self.progress[tenant]
-        self._history.extend(history)
         for episode, clock in zip(history, progress.clock_after_each(history), strict=True):
+            self._history.add(episode)
             progress.now, progress.recent_times = clock
             progress.flagged += episode.surprise >= KEY_MOMENT
         progress.seen += len(history)
@@ -107,9 +88,9 @@ class Learner:
             progress.last = LastTraining(progress.seen, self.baselines[tenant].episode_count, progress.now)
             progress.flagged = 0
 
-    def oldest_needed(self, tenant: str) -> float:
-        """Return the time before which no later training of the tenant reads."""
-        return range_start(self._history.days(tenant), self._training_days)
+    def drop_outdated(self, tenant: str) -> None:
+        """Remove the history that no later training of the tenant reads."""
+        self._history.remove_before(tenant, range_start(self._history.days(tenant), self._training_days))
 
     def erase(self, tenant: str, agent_id: str | None, user_id: str) -> None:
         """Take a person out of the history and the baseline, with one agent or with all."""
@@ -152,7 +133,7 @@ class Learner:
         training = Training(tenant, space, self._settings)
         since = range_start(self._history.days(tenant), self._training_days, first=current is None)
         for batch in self._history.read(tenant, since):
-            training.add([episode for _, episode in batch])
+            training.add(list(batch.values()))
         if current is None or not is_far_poorer(training.episode_count, current.episode_count):
             self.baselines[tenant] = training.fit()
 

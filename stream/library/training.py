@@ -1,21 +1,18 @@
 """Baselines trained from a file or a list, and the files that they are saved in."""
 
+from array import array
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from math import inf
 from pathlib import Path
 
+from stream.errors import RejectedError
 from stream.ingest.files import FileRecord
 from stream.library.intake import BadRecord, take_in
 from stream.library.labels import Label, LabelMatcher
 from stream.library.spool import Spool
 from stream.schema.feedback import Labels
-from stream.scoring.baseline import (
-    Baseline,
-    UnreadableBaselineError,
-    decode_baselines,
-    encode_baselines,
-)
+from stream.scoring.baseline import Baseline, UnreadableBaselineError, decode_baselines, encode_baselines
 from stream.scoring.engine import Engine
 from stream.scoring.spaces import space_of
 from stream.scoring.training.schedule import range_start
@@ -43,17 +40,22 @@ def train_records(
     With `days` None, every record counts. A tenant's text is embedded by the model of its `current` baseline.
     """
     spool, matcher = Spool(), LabelMatcher(labels)
+    lines = array("q")  # of the spooled episodes
     for intake in take_in(engine, records):
         fit, refused = check_vectors(intake.episodes, None)
         intake.refuse(refused)
         engine.embed(fit, current or {})
         for episode in fit:
-            spool.add(episode, intake.record_of(episode).line, pinned=matcher.show(episode))
+            spool.add(episode, pinned=matcher.show(episode))
+            lines.append(intake.record_of(episode).line)
         for bad in intake.bad:
             report(bad)
+
+    def refuse(number: int, error: RejectedError) -> None:
+        report(BadRecord(FileRecord(lines[number - 1], b""), error))
+
     labels_of, unmatched = matcher.match()
-    baselines = train_spool(engine, spool, labels_of, days, report, current)
-    return Trained(baselines, {tenant: spool.count(tenant) for tenant in spool.tenants()}, unmatched)
+    return Trained(train_spool(engine, spool, labels_of, days, refuse, current), spool.counts(), unmatched)
 
 
 def train_spool(
@@ -61,22 +63,23 @@ def train_spool(
     spool: Spool,
     labels_of: Mapping[str, Labels],
     days: int | None,
-    report: Callable[[BadRecord], None],
+    refuse: Callable[[int, RejectedError], None],
     current: Mapping[str, Baseline] | None = None,
 ) -> list[Baseline]:
+    """Train each tenant's baseline. `refuse` is given the number of each episode that cannot be used."""
     baselines = []
-    for tenant in spool.tenants():
+    for tenant in spool.counts():
         space = spool.commonest_space(tenant)
         retired = current[tenant].retired_spaces if current and tenant in current else []
         retired = [each for each in retired if each != space]
         training = Training(tenant, space, engine.settings, labels_of.get(tenant), retired)
         for batch in spool.read(tenant, range_start(spool.days(tenant), days) if days else -inf):
             usable = []
-            for line, episode in batch:
+            for number, episode in batch.items():
                 own = space_of(episode)
                 if own and space and own != space:
                     if not engine.embedders.can_embed(own):
-                        report(BadRecord(FileRecord(line, b""), other_space_error(own, space)))
+                        refuse(number, other_space_error(own, space))
                         continue
                     # Text among a producer's own vectors is no fault: it is scored without a vector.
                     episode.embedding = episode.embedding_model = None

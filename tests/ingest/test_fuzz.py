@@ -129,7 +129,7 @@ def scoring():
     config = Settings()
     engine = Engine(config)
     engine.embedder.embed = lambda texts: np.ones((len(texts), 2), np.float32)
-    return OfflineScoring(engine, Learner(config, config.training_days, config.retrain_days))
+    return OfflineScoring(engine, Learner(config))
 
 
 def check(unpacked, scoring):
