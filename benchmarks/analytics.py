@@ -29,8 +29,8 @@ from stream.analytics import writer
 from stream.analytics.entries import SCORED, TICK, EpisodeRow, TickRow
 from stream.analytics.tables import Scope
 from stream.analytics.totals import slot_counts
-from stream.local.ports import free_port
 from stream.local.process import ChildProcess
+from stream.local.servers import free_port
 from stream.local.stack import local_stack
 from stream.runtime.database import Database
 from stream.schema.outputs import NoveltyBreakdown, Scored, Tick

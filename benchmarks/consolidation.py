@@ -22,8 +22,7 @@ from numpy.typing import NDArray
 
 from stream.consolidation.partition import Partition
 from stream.consolidation.run import RunResult
-from stream.local.ports import free_port
-from stream.local.servers import LocalKafka, LocalRedis
+from stream.local.servers import LocalKafka, LocalRedis, free_port
 from stream.runtime.deployment import open_deployment
 from stream.runtime.kafka.topics import open_admin
 from stream.schema.episode import AcceptedEpisode

@@ -12,8 +12,7 @@ import redis
 from benchmarks.public_sets import public_texts
 from stream import train
 from stream.admin.erase import erase
-from stream.local.ports import free_port
-from stream.local.servers import LocalKafka, LocalRedis
+from stream.local.servers import LocalKafka, LocalRedis, free_port
 from stream.settings import Settings
 from tests.support.episodes import START
 from tests.support.system import System, eventually, metric

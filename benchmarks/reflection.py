@@ -21,8 +21,7 @@ from benchmarks.speed.rig import Rig
 from benchmarks.speed.workload import Workload
 from stream import Scorer, Settings, Tick, train
 from stream.lessons.lessons import AgentLessons
-from stream.local.ports import free_port
-from stream.local.servers import LocalKafka, LocalRedis
+from stream.local.servers import LocalKafka, LocalRedis, free_port
 from tests.support.system import metric, run_cli
 
 EPISODES = 100_000

@@ -16,7 +16,7 @@ from xxhash import xxh32_intdigest
 from benchmarks.public_sets import DATA
 from stream import Scorer, train
 from stream.calls.tool_calls import parse_tool_call
-from stream.cli.summaries import Overview
+from stream.cli.overview import Overview
 from stream.schema.outputs import KEY_MOMENT
 from stream.terminal import print_table
 

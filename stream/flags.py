@@ -16,6 +16,8 @@ from stream.terminal import print_table
 
 _Command = Callable[..., None]
 
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+
 
 def _shared_flags(
     kafka: Annotated[

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from stream.local.ports import free_port
-from stream.local.servers import LocalKafka, LocalRedis
+from stream.local.servers import LocalKafka, LocalRedis, free_port
 from tests.support.databases import new_database
 from tests.support.postgres import LocalPostgres
 

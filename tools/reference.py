@@ -19,7 +19,7 @@ from stream.services.api.app import create_app
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs/reference"
 _NOTICE = "<!-- Written by `make reference`. Change the source, not this file. -->"
-_SECTIONS = {"Llm": "LLM", "Api": "The api", "Topic": "Topics", "Span": "Spans"}
+_SECTIONS = {"Llm": "LLM", "Api": "The api", "Span": "Spans"}
 _INTEGRATIONS = {"langgraph": ["MemoryMiddleware", "MemoryNode"], "mem0": ["GatedMem0"]}
 # Settings have their own page, and most of a baseline is private.
 _DOCSTRING_ONLY = {"Settings", "Baseline"}

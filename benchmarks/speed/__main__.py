@@ -17,8 +17,7 @@ from benchmarks.speed.plot import plot
 from benchmarks.speed.rig import Rig, median
 from benchmarks.speed.tenants import report_tenants
 from benchmarks.speed.throughput import VARIANTS
-from stream.local.ports import free_port
-from stream.local.servers import LocalKafka, LocalRedis
+from stream.local.servers import LocalKafka, LocalRedis, free_port
 
 
 def print_rates(runs):

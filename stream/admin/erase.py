@@ -18,8 +18,9 @@ from msgspec.structs import replace
 
 from stream.admin.repair import input_partitions
 from stream.analytics.sink import erase_analytics
-from stream.baselines.active import activate
+from stream.baselines.active import erase_baselines
 from stream.errors import SurpriseError
+from stream.flags import Yes
 from stream.lessons.store import erase_lessons, lessons_covered_by
 from stream.runtime.commit import Committer
 from stream.runtime.deployment import Deployment, operate
@@ -32,7 +33,6 @@ from stream.runtime.redis.state_keys import StateKeys
 from stream.runtime.redis.table import CursorMovedError, decode_cursor
 from stream.schema.episode import DEFAULT_NAME, normal_name, user_name
 from stream.schema.internal import Erasure, UserErasure
-from stream.scoring.training.erasure import without
 from stream.services.worker.windows import Windows
 from stream.settings import Settings
 from stream.terminal import confirm, print_table, tell
@@ -64,7 +64,7 @@ async def erase(
         await _erase_state(deployment, erasure)
     lessons |= await erase_lessons(deployment, erasure)
     labels = await erase_labels(deployment, erasure)
-    baselines = await _erase_baselines(deployment, erasure)
+    baselines = await erase_baselines(deployment, erasure)
     # This comes last, so that a database which is down holds up nothing else.
     await erase_analytics(deployment, erasure)
     return Erased(len(lessons), labels, baselines)
@@ -124,29 +124,6 @@ async def _stand_in(deployment: Deployment, numbers: list[int]) -> None:
                 await committer.commit(producer, pending)
 
 
-async def _erase_baselines(deployment: Deployment, erasure: Erasure) -> int:
-    """Delete the tenant's baselines, and return their number.
-
-    If only an agent or a person is erased, a cleaned copy of the active baseline stays.
-    """
-    catalog, tenant = deployment.catalog, erasure.tenant
-    await catalog.catch_up()
-    kept = None
-    is_partial = erasure.agent_id is not None or erasure.user_id is not None
-    if is_partial and (active := await deployment.baselines.active(tenant)):
-        cleaned = without(active, erasure.agent_id, erasure.user_id)
-        if cleaned.version != catalog.activations[tenant].version:
-            await activate(deployment, cleaned, catalog.activations[tenant])
-        kept = cleaned.version
-    else:
-        await catalog.delete(
-            each[tenant] for each in (catalog.activations, catalog.requests) if tenant in each
-        )
-    others = [each for version, each in catalog.baselines.get(tenant, {}).items() if version != kept]
-    await deployment.baselines.delete(others)
-    return len(others)
-
-
 async def time_until_gone(deployment: Deployment) -> dict[str, float | None]:
     """Return the days until Kafka deletes the current records of each topic that may hold episode data."""
     topics = deployment.topics
@@ -172,7 +149,7 @@ def erase_command(
     user_id: Annotated[
         str | None, typer.Option(help="Only this person, with every agent unless one is named.")
     ] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: Yes = False,
 ) -> None:
     """Their memories, analytics, labels, exemplars and lessons go."""
     if "" in (tenant, agent_id, user_id) or not (tenant or agent_id or user_id):

@@ -19,7 +19,7 @@ from stream.admin.rejected import (
     whole_original,
 )
 from stream.errors import RejectedError, SurpriseError
-from stream.flags import name_option, with_flags, with_settings
+from stream.flags import Yes, name_option, with_flags, with_settings
 from stream.runtime.deployment import Deployment, operate
 from stream.schema.times import parse_time
 from stream.settings import Settings
@@ -134,7 +134,7 @@ def resend_rejected(settings: Settings, selection: Selection) -> None:
 def dismiss_rejected(
     settings: Settings,
     selection: Selection,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: Yes = False,
 ) -> None:
     """Mark them as dealt with, such as after sending fixed copies. Only `list --all` shows them then."""
     confirm("They cannot be exported or resent afterwards. Go on?", yes)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from stream.analytics.sink import discard_analytics
 from stream.errors import RejectedError, SurpriseError
+from stream.flags import Yes
 from stream.runtime.deployment import Deployment, operate
 from stream.runtime.kafka.checkpoints import Checkpoints, by_partition
 from stream.runtime.kafka.topics import open_admin, partition_counts
@@ -84,7 +85,7 @@ def rebuild_command(settings: Settings) -> None:
 def reprocess_command(
     settings: Settings,
     since: Annotated[str, typer.Option(metavar="TIME", help="A time of publishing, `start` or `end`.")],
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: Yes = False,
 ) -> None:
     """What they read again gets new outputs and ticks."""
     try:

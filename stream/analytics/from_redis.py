@@ -14,6 +14,7 @@ import msgspec
 import numpy as np
 import sqlalchemy as sa
 from msgspec import Struct
+from msgspec.structs import replace
 from redis.asyncio import Redis
 
 from stream.analytics import episodes, totals, writer
@@ -30,6 +31,7 @@ from stream.analytics.entries import (
 )
 from stream.analytics.incidents import Tallies, TallyKey
 from stream.analytics.tables import DAY, DONE, MILLION, SLOT, id_of, replace_rows, rows_with
+from stream.runtime.kafka.checkpoints import by_partition
 from stream.runtime.redis.connection import key_prefix
 from stream.schema.episode import normal_name, normalise_names
 from stream.schema.internal import Erasure, Position
@@ -50,6 +52,16 @@ class RedisCursor(Struct):
     positions: list[Position] = []
     # By partition of the scored topic, the offset up to which format 2 had made the sums.
     summarised: dict[int, int] = {}
+
+    def going_on(self, starts: list[Position], scored_topic: str) -> tuple[list[Position], list[Position]]:
+        """Return where to read from in place of `starts`, and before which positions Redis has counted."""
+        own, positions, counted = by_partition(self.positions), by_partition(starts), []
+        for partition in own.keys() & positions.keys():
+            at = own[partition]
+            summed = self.summarised.get(at.partition, 0) if at.topic == scored_topic else 0
+            positions[partition] = replace(at, offset=min(at.offset, positions[partition].offset))
+            counted.append(replace(at, offset=max(at.offset, summed)))
+        return list(positions.values()), counted
 
 
 class _Text(Struct, array_like=True):
@@ -257,4 +269,4 @@ def _tick(block: RedisBlock, raw: bytes) -> TickRow:
         created_at=held.created_at,
         **names,
     )
-    return msgspec.structs.replace(TickRow.of(tick, msgspec.json.encode(tick), held.published_ms), name=None)
+    return replace(TickRow.of(tick, msgspec.json.encode(tick), held.published_ms), name=None)

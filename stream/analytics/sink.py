@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -23,7 +24,7 @@ from stream.recall import table as memories
 from stream.recall.requests import Owner
 from stream.runtime.database import Database
 from stream.runtime.deployment import Deployment
-from stream.runtime.kafka.checkpoints import Positions, by_partition
+from stream.runtime.kafka.checkpoints import Positions, by_partition, fingerprint_of
 from stream.runtime.kafka.log import decode_or_skip
 from stream.schema.episode import normalise_names
 from stream.schema.internal import Erasure, Position
@@ -134,55 +135,44 @@ class AnalyticsSink:
         # Replicas that each began anew would keep undoing one another.
         if self._progress is None or self._progress.positions:
             await self._commit(_clear, SinkProgress(self._log_id, secrets.token_hex(8)))
-        since = time.time() - self._lifetime
-        starts = {
-            each: 0 if each.topic == self._topics.memories else await self._log.offset_at(each, since)
-            for each in self.partitions
-        }
-        positions = {each: Position(each.topic, each.partition, offset) for each, offset in starts.items()}
-        carried, applied = [], list(self._catalog.erasures.values())
+        since, positions = time.time() - self._lifetime, []
+        for each in self.partitions:
+            offset = 0 if each.topic == self._topics.memories else await self._log.offset_at(each, since)
+            positions.append(Position(each.topic, each.partition, offset))
+        carried, applied = list[Position](), list(self._catalog.erasures.values())
         if cursor := await self._in_redis.cursor():
             applied = await self._carry_over(cursor)
-            for partition, counted in by_partition(cursor.positions).items():
-                if partition in starts:
-                    positions[partition] = replace(counted, offset=min(counted.offset, starts[partition]))
-                    summed = cursor.summarised if partition.topic == self._topics.scored else {}
-                    carried.append(
-                        replace(counted, offset=max(counted.offset, summed.get(partition.partition, 0)))
-                    )
+            positions, carried = cursor.going_on(positions, self._topics.scored)
         else:
             _REBUILDS.inc()
         since_ms = int((time.time() - _RECENT_SECONDS) * 1000)
         progress = self._next(
-            positions=list(positions.values()),
-            carried=carried,
-            is_in_redis=bool(cursor),
-            alerts_since_ms=since_ms,
+            positions=positions, carried=carried, is_in_redis=bool(cursor), alerts_since_ms=since_ms
         )
-        await self._commit(lambda connection: writer.mark_applied(connection, applied), progress)
+        await self._commit(partial(writer.mark_applied, erasures=applied), progress)
 
-    async def write(self, records: Records, positions: Positions) -> None:
-        """Apply erasures, and store the records with the positions after them. When idle there are none."""
+    async def write(self, records: Records) -> None:
+        """Apply erasures, and store the records that no replica has stored. When idle there are none."""
         await self.apply_erasures()
-        if records:
+        assert self._progress is not None
+        fresh, positions = _unstored(records, by_partition(self._progress.positions))
+        if fresh:
             progress = self._next(positions=list(positions.values()))
-            count, has_removed = await self._commit(
-                lambda connection: self._add(connection, records), progress
-            )
+            count, has_removed = await self._commit(partial(self._add, records=fresh), progress)
             _COUNTED.inc(count)
             if has_removed:
                 await self._purge()
         before_ms = int((time.time() - self._lifetime) * 1000)
         if await self._database.read(self._has_expired, before_ms):
-            await self._commit(lambda connection: writer.expire_some(connection, before_ms))
+            await self._commit(partial(writer.expire_some, before_ms=before_ms))
 
     async def apply_erasures(self) -> None:
         while self._progress and self._progress.catalog_offset < self._catalog.offset:
             offset, erasures = self._catalog.offset, list(self._catalog.erasures.values())
             latest = self._catalog.erased_through
-            due = await self._commit(lambda connection, known=erasures: writer.unapplied(connection, known))
+            due = await self._commit(partial(writer.unapplied, erasures=erasures))
             for erasure in due:
-                while not await self._commit(lambda connection, each=erasure: _erase_some(connection, each)):
+                while not await self._commit(partial(_erase_some, erasure=erasure)):
                     self.on_step()
             if due or latest > self._progress.erased_through:
                 await self._purge()
@@ -193,7 +183,7 @@ class AnalyticsSink:
         logger.info("carrying the analytics over from Redis")
         applied = await self._in_redis.applied_erasures()
         async for block in self._in_redis.blocks():
-            await self._commit(lambda connection, each=block: carry_over(connection, each))
+            await self._commit(partial(carry_over, block=block))
             self.on_step()
         if await self._in_redis.cursor() != cursor:
             logger.warning("the analytics in Redis changed meanwhile; stop every api of the earlier release")
@@ -299,6 +289,18 @@ async def discard_analytics(deployment: Deployment) -> None:
         if not database.is_missing:
             await AnalyticsSink(deployment, database).open()
             await database.write(_clear)
+
+
+def _unstored(records: Records, stored: Positions) -> tuple[Records, Positions]:
+    fresh, positions = {}, dict(stored)
+    for partition, own in records.items():
+        before = stored[partition]
+        if rest := [record for record in own if record.offset >= before.offset]:
+            fresh[partition] = rest
+            positions[partition] = replace(
+                before, offset=rest[-1].offset + 1, fingerprint=before.fingerprint or fingerprint_of(rest[0])
+            )
+    return fresh, positions
 
 
 def _stored_progress(connection: sa.Connection) -> SinkProgress | None:

@@ -8,14 +8,13 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import aclosing, suppress
 
-import msgspec
 import structlog
 from aiokafka import TopicPartition
 from prometheus_client import Gauge
 
 from stream.analytics.sink import AnalyticsSink, OvertakenError, Records
 from stream.runtime.deployment import Deployment
-from stream.runtime.kafka.checkpoints import Positions, check_input, fingerprint_of
+from stream.runtime.kafka.checkpoints import Positions, check_input
 from stream.runtime.outages import OUTAGES, describe_outage
 from stream.runtime.service import Service
 
@@ -36,7 +35,7 @@ class SinkRunner:
     def __init__(self, service: Service, deployment: Deployment, sink: AnalyticsSink) -> None:
         self._service, self._log = service, deployment.log
         self._partitions, self._sink = set(sink.partitions), sink
-        self._stored: Positions = {}
+        sink.on_step = self.beat
         # The next offsets that this replica will read. Everything before them is stored.
         self._offsets: dict[TopicPartition, int] = {}
         self._times: dict[TopicPartition, int] = {}  # of the last record read
@@ -108,24 +107,24 @@ class SinkRunner:
     async def _start_and_follow(self) -> None:
         self._problem = "the database is being opened"
         self.beat()
-        self._stored = await self._sink.load()
-        if not await self._fits_the_topics():
+        stored = await self._sink.load()
+        if not await self._fits_the_topics(stored):
             logger.info("building from Kafka")
             with suppress(OvertakenError):
                 await self._sink.reset()
             return
-        self._offsets = {partition: position.offset for partition, position in self._stored.items()}
+        self._offsets = {partition: position.offset for partition, position in stored.items()}
         spans = await self._log.spans(self._partitions)
         self._ends = {each: held.end for each, held in spans.items() if held.start < held.end}
         if await self._store({}):
             await self._note_filling({}, has_paused=False)
             await self._follow()
 
-    async def _fits_the_topics(self) -> bool:
-        if self._stored.keys() != self._partitions:
+    async def _fits_the_topics(self, stored: Positions) -> bool:
+        if stored.keys() != self._partitions:
             return False
-        for partition, held in (await self._log.spans(self._stored)).items():
-            position = self._stored[partition]
+        for partition, held in (await self._log.spans(stored)).items():
+            position = stored[partition]
             state = await check_input(self._log, position, held)
             if state in ("recreated", "shortened"):
                 logger.warning("the topic is not the one that was read", topic=partition.topic)
@@ -178,30 +177,17 @@ class SinkRunner:
     async def _store(self, records: Records) -> bool:
         """Ensure that some replica stores the records. Return False if the store has lost earlier ones."""
         while True:
-            fresh, positions = _unstored(records, self._stored)
             try:
-                await self._sink.write(fresh, positions)
+                await self._sink.write(records)
             except OvertakenError:
-                stored = self._stored = await self._sink.load()
+                stored = await self._sink.load()
             else:
-                self._stored, self._stored_at = positions, time.monotonic()
+                self._stored_at = time.monotonic()
                 return True
             if any(each not in stored or stored[each].offset < at for each, at in self._offsets.items()):
                 logger.warning("the database lost writes, which will be made again")
                 return False
             self.beat()
-
-
-def _unstored(records: Records, stored: Positions) -> tuple[Records, Positions]:
-    fresh, positions = {}, dict(stored)
-    for partition, own in records.items():
-        before = stored[partition]
-        if rest := [record for record in own if record.offset >= before.offset]:
-            fresh[partition] = rest
-            positions[partition] = msgspec.structs.replace(
-                before, offset=rest[-1].offset + 1, fingerprint=before.fingerprint or fingerprint_of(rest[0])
-            )
-    return fresh, positions
 
 
 async def _batches(polls: AsyncIterator[Records]) -> AsyncGenerator[Records, None]:

@@ -16,12 +16,14 @@ from stream.runtime.kafka.baselines import KEPT_VERSIONS
 from stream.runtime.kafka.catalog import Catalog
 from stream.runtime.kafka.feedback import FeedbackLog
 from stream.runtime.redis.history_index import Totals
-from stream.schema.internal import Activation, RefreshRequest, StoredBaseline
+from stream.schema.internal import Activation, Erasure, RefreshRequest, StoredBaseline
 from stream.scoring.baseline import PROVISIONAL_BELOW, Baseline, FlagEstimate
+from stream.scoring.training.erasure import without
 from stream.scoring.training.schedule import has_drifted, labels_needed
 from stream.settings import Settings
 
 _PUBLISHED_TOGETHER = 32
+_LEAST_WEIGHT_CHANGE = 0.005
 
 
 async def new_activations(deployment: Deployment, tenants: Collection[str]) -> dict[str, Activation]:
@@ -138,7 +140,27 @@ def is_answered(catalog: Catalog, request: RefreshRequest) -> bool:
     return activation is not None and activation.answered_request == request.id
 
 
-_LEAST_WEIGHT_CHANGE = 0.005
+async def erase_baselines(deployment: Deployment, erasure: Erasure) -> int:
+    """Delete the tenant's baselines, and return their number.
+
+    If only an agent or a person is erased, a cleaned copy of the active baseline stays.
+    """
+    catalog, tenant = deployment.catalog, erasure.tenant
+    await catalog.catch_up()
+    kept = None
+    is_partial = erasure.agent_id is not None or erasure.user_id is not None
+    if is_partial and (active := await deployment.baselines.active(tenant)):
+        cleaned = without(active, erasure.agent_id, erasure.user_id)
+        if cleaned.version != catalog.activations[tenant].version:
+            await activate(deployment, cleaned, catalog.activations[tenant])
+        kept = cleaned.version
+    else:
+        await catalog.delete(
+            each[tenant] for each in (catalog.activations, catalog.requests) if tenant in each
+        )
+    others = [each for version, each in catalog.baselines.get(tenant, {}).items() if version != kept]
+    await deployment.baselines.delete(others)
+    return len(others)
 
 
 class TenantStatus(Struct, kw_only=True):

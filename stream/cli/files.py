@@ -1,6 +1,8 @@
-"""What the commands that read files share: their flags, and the report of bad records."""
+"""How commands read files: their flags, the report of bad records, and what `--dry-run` shows."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, BinaryIO, Literal
 
@@ -10,14 +12,18 @@ import typer
 from stream.errors import RejectedError, SurpriseError
 from stream.flags import with_flags
 from stream.ingest.adapters import Reading
-from stream.ingest.files import FileOptions, FileRecord, is_read_from, read_records
+from stream.ingest.files import FileOptions, FileRecord, is_read_from, passed_over, read_records
 from stream.ingest.files.fields import parse_mapping
 from stream.ingest.files.text import source_name
+from stream.library.intake import CheckedEpisode, checked_episodes
 from stream.schema.outputs import Rejected
-from stream.terminal import complain, tell
+from stream.terminal import complain, out, plain, tell
+from stream.text.excerpts import excerpt
 
 _PANEL = "Reading the file"
 _MOST_SHOWN = 100
+_MOST_COUNTED = 10_000
+_MOST_NAMED = 8
 
 FilesArgument = Annotated[
     list[Path],
@@ -107,3 +113,64 @@ class BadRecords:
             shown = f"; the first {_MOST_SHOWN} are above" if self.count > _MOST_SHOWN else ""
             complain(f"{self.count:,} record{'s were' if self.count > 1 else ' was'} rejected{shown}")
             raise typer.Exit(1)
+
+
+class _DryRun:
+    def __init__(self) -> None:
+        self.episodes = self.plain = self.undated = 0
+        self.counts: dict[str, Counter[str]] = {
+            name: Counter() for name in ("tenants", "agents", "users", "sessions", "roles", "failures")
+        }
+        self.times: list[datetime] = []
+        self.examples: dict[str, str] = {}
+
+    def add(self, checked: CheckedEpisode, record: FileRecord) -> None:
+        episode, trace = checked.accepted, checked.accepted.trace
+        self.episodes += 1
+        self.plain += checked.record is record and not record.held
+        failures = trace.failed_tools() or (["(no tool)"] if trace.success is False else []) if trace else []
+        names: dict[str, Sequence[object]] = {
+            "tenants": [episode.tenant],
+            "agents": [episode.agent_id],
+            "users": [episode.user_id],
+            "sessions": [episode.session_id],
+            "roles": [episode.role or "(none)"],
+            "failures": failures,
+        }
+        for kind, counter in self.counts.items():
+            for name in (str(name) for name in names[kind] if name is not None):
+                counter[name if name in counter or len(counter) < _MOST_COUNTED else "(others)"] += 1
+        if checked.given.created_at in (None, ""):
+            self.undated += 1
+        else:
+            moments = [*self.times, episode.created_at]
+            self.times = [min(moments), max(moments)]
+        if (
+            episode.content
+            and (label := "failure" if failures else episode.role or "text") not in self.examples
+        ):
+            self.examples[label] = excerpt(episode.content, 160)
+
+    def rows(self, reading: Reading) -> Iterable[tuple[str, str]]:
+        yield "format", _listed(reading.formats + Counter({"plain episode": self.plain}))
+        yield "episodes", f"{self.episodes:,}"
+        yield from ((kind, _listed(counter)) for kind, counter in self.counts.items())
+        dated = [" to ".join(f"{each:%Y-%m-%d %H:%M}" for each in self.times) + " UTC"] if self.times else []
+        yield "times", "; ".join(dated + ([f"{self.undated:,} have none"] if self.undated else [])) or "none"
+        yield "skipped", passed_over(reading) or "nothing"
+
+
+def show_reading(records: Iterable[FileRecord], reading: Reading, bad: BadRecords) -> None:
+    summary = _DryRun()
+    for record in records:
+        for checked in checked_episodes(record, bad.report):
+            summary.add(checked, record)
+    examples = ((f"first {label}", text) for label, text in summary.examples.items())
+    for name, value in [*summary.rows(reading), ("rejected", f"{bad.count:,}"), *examples]:
+        out.print(plain(f"{name:<16}", "bold") + plain(value.replace("\n", " ")), soft_wrap=True)
+
+
+def _listed(counter: Counter[str]) -> str:
+    named = ", ".join(f"{name[:60]} ({count:,})" for name, count in counter.most_common(_MOST_NAMED))
+    more = f" and {len(counter) - _MOST_NAMED:,} more" if len(counter) > _MOST_NAMED else ""
+    return named + more or "none"

@@ -8,8 +8,15 @@ from typing import Annotated, BinaryIO, Literal
 import msgspec
 import typer
 
-from stream.cli.files import BadRecords, FilesArgument, check_output, read_files, with_file_options
-from stream.cli.summaries import Overview, show_reading
+from stream.cli.files import (
+    BadRecords,
+    FilesArgument,
+    check_output,
+    read_files,
+    show_reading,
+    with_file_options,
+)
+from stream.cli.overview import Overview
 from stream.errors import SurpriseError
 from stream.ingest.adapters import Reading
 from stream.ingest.files import FileOptions

@@ -50,13 +50,12 @@ class PageLinks:
             if self._only_agent.setdefault(tenant, episode.agent_id) != episode.agent_id:
                 self._only_agent[tenant] = None
 
-    def urls(self, host: str, port: int) -> Iterator[str]:
-        host = "127.0.0.1" if host in ("0.0.0.0", "::", "") else f"[{host}]" if ":" in host else host
+    def urls(self, page: str) -> Iterator[str]:
         for tenant, newest in self._newest.items():
             query = {"tenant": tenant, "date": newest.date().isoformat(), "tz": "UTC"}
             if agent := self._only_agent[tenant]:
                 query["agent_id"] = agent
-            yield f"http://{host}:{port}/?{urlencode(query)}"
+            yield f"{page}?{urlencode(query)}"
 
 
 @with_file_options
@@ -85,7 +84,7 @@ def send(
     with progress_bar() as progress:
         sent = run_command(_send(settings, counted(progress, records, "Sending"), bad, links))
     tell(f"Sent {sent:,} to {settings.topic}.")
-    for url in links.urls(settings.api_host, settings.api_port) if settings.api_port else ():
+    for url in links.urls(settings.local_page) if settings.api_port else ():
         tell(f"See them at {url}")
     bad.fail_if_any()
 

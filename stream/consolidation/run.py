@@ -223,9 +223,7 @@ class ConsolidationRun:
     ) -> RevisionChangelog:
         changelog = RevisionChangelog(keys)
         start = min((checkpoints[key.tenant, key.date].changelog_from for key in keys), default=held.end)
-        async for records in self._deployment.log.read(
-            self._changelog, OffsetRange(max(start, held.start), held.end)
-        ):
+        async for records in self._deployment.log.read_from(self._changelog, start):
             self._beat()
             changelog.add(records)
         return changelog

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from stream.ingest.adapters import MAX_ADAPTED_TEXT, cut, first, parsed, word
+from stream.ingest.loose_json import MAX_ADAPTED_TEXT, cut, first, parsed, word
 
 REASONING = frozenset({"thinking", "redacted_thinking", "reasoning", "reasoning-file"})
 

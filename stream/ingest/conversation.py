@@ -13,13 +13,11 @@ from xxhash import xxh3_64_hexdigest
 from stream.calls.claims import announcement_in
 from stream.calls.tool_calls import parse_tool_call
 from stream.errors import RejectedError
-from stream.ingest.adapters import (
+from stream.ingest.adapters import Reading, Unpacked, adapted
+from stream.ingest.loose_json import (
     MAX_BUNDLE_BYTES,
     MAX_BUNDLE_ITEMS,
     MAX_FAULTS,
-    Reading,
-    Unpacked,
-    adapted,
     check_bundle,
     cut,
     first,

@@ -6,8 +6,8 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from stream.errors import RejectedError
-from stream.ingest.adapters import cut, cut_name, first, parsed, word
 from stream.ingest.content import is_part, is_reasoning, readable, text_of, typed_by_user
+from stream.ingest.loose_json import cut, cut_name, first, parsed, word
 from stream.ingest.tools import tool_episode
 
 _CALLS = re.compile(

@@ -10,23 +10,18 @@ from typing import Any
 import msgspec
 
 from stream.errors import RejectedError
-from stream.ingest.adapters import (
+from stream.ingest.adapters import Reading, Unpacked, adapted, format_of, formats, is_protobuf
+from stream.ingest.conversation import SESSION_KEYS, USER_KEYS, aliased_names
+from stream.ingest.loose_json import (
     MAX_BUNDLE_BYTES,
     MAX_BUNDLE_ITEMS,
     MAX_FAULTS,
-    Reading,
-    Unpacked,
-    adapted,
     check_bundle,
     first,
-    format_of,
-    formats,
-    is_protobuf,
     load_bundle,
     load_json,
     plain_json,
 )
-from stream.ingest.conversation import SESSION_KEYS, USER_KEYS, aliased_names
 from stream.schema.decoding import decode_episode
 from stream.schema.episode import Episode
 

@@ -15,8 +15,8 @@ from stream.calls.outcomes import (
 )
 from stream.calls.shell import ShellResult, without_header
 from stream.calls.tool_calls import ToolCall, only_reads, shortened
-from stream.ingest.adapters import MAX_ADAPTED_TEXT, cut, cut_name, first, present, unquoted
 from stream.ingest.content import layers, readable, text_of
+from stream.ingest.loose_json import MAX_ADAPTED_TEXT, cut, cut_name, first, present, unquoted
 
 _UNCUT = 2**31
 _MEDIA_NAMES = re.compile(r"^\[[a-z_-]{3,20}\]\n", re.MULTILINE)

@@ -13,7 +13,7 @@ import typer
 
 from stream.client import Client
 from stream.errors import SurpriseError
-from stream.local.ports import LOOPBACK, free_port, join_address, require_free_port
+from stream.local.servers import LOOPBACK, free_port, require_free_port
 from stream.local.stack import SERVICES, check_running, local_stack, until_interrupted, watch
 from stream.runtime.deployment import Deployment, open_deployment
 from stream.runtime.outages import run_command
@@ -61,7 +61,7 @@ def demo(
         out.print(plain(f"\n{key_moments} of {len(scored)} episodes were key moments."))
         _print_gate([each for each in scored if each.agent_id == TALKING_AGENT and each.role == "user"])
         if keep:
-            tell(f"The page is at http://{join_address(settings.api_host, settings.api_port)}/")
+            tell(f"The page is at {settings.local_page}")
             tell(f"Kafka is at {settings.kafka}. Ctrl-C stops everything.")
             watch(processes)
 

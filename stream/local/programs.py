@@ -12,11 +12,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from filelock import FileLock
-from rich.console import Console
-from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from stream.errors import SurpriseError
 from stream.settings.scoring import cache_dir
+from stream.terminal import progress_bar, tell
 
 # Later brokers can leave a committed transaction hanging when they restart after a crash (KAFKA-20734).
 KAFKA_VERSION = "4.1.2"
@@ -106,7 +105,9 @@ def cached_folder(name: str, fill: Callable[[Path], None]) -> Path:
         return folder
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with _announce(f"Fetching {name} into {folder.parent} (first run only)"):
+        tell(f"Fetching {name} into {folder.parent} (first run only)")
+        with progress_bar() as progress:
+            progress.add_task("Downloading", total=None)
             _fill_once(folder, fill)
     except Exception as error:  # The fetching libraries' errors share no narrower base.
         raise SurpriseError(
@@ -124,14 +125,3 @@ def _fill_once(folder: Path, fill: Callable[[Path], None]) -> None:
         folder.mkdir()
         fill(folder)
         (folder / _COMPLETE).touch()
-
-
-def _announce(message: str) -> Progress:
-    console = Console(stderr=True)
-    console.print(message, markup=False, highlight=False, soft_wrap=True)
-    columns = SpinnerColumn(), TextColumn("downloading"), TimeElapsedColumn()
-    progress = Progress(
-        *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
-    )
-    progress.add_task("")
-    return progress

@@ -1,6 +1,8 @@
-"""Local Kafka and Redis servers."""
+"""Local Kafka and Redis servers, and the loopback ports that they listen on."""
 
 import base64
+import errno
+import socket
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -11,8 +13,12 @@ from filelock import FileLock, Timeout
 
 from stream.errors import SurpriseError
 from stream.local import programs
-from stream.local.ports import LOOPBACK, free_port, join_address, loopback_ip, require_free_port
 from stream.local.process import ChildProcess
+from stream.settings.deployment import is_loopback, join_address
+
+LOOPBACK = "127.0.0.1"
+
+_handed_out: set[int] = set()
 
 START_SECONDS = 180
 
@@ -52,6 +58,41 @@ _JAVA_OPTIONS = (
 )
 
 _DEFAULTS = {"appendonly": "yes", "save": "", "maxmemory-policy": "noeviction"}
+
+
+def free_port() -> int:
+    """Return a loopback port that nothing listens on, and that this process was not given before."""
+    while True:
+        with socket.create_server((LOOPBACK, 0)) as probe:
+            port: int = probe.getsockname()[1]
+        if port not in _handed_out:
+            _handed_out.add(port)
+            return port
+
+
+def loopback_ip(name: str, host: str) -> str:
+    """Return the address to bind for `host`. Local servers have no password, so it must be loopback."""
+    if not is_loopback(host):
+        raise SurpriseError(
+            f"Cannot start {name} on {host!r}: local servers listen on loopback only. Use {LOOPBACK}."
+        )
+    return LOOPBACK if host.lower() == "localhost" else host
+
+
+def require_free_port(name: str, host: str, port: int) -> None:
+    """Raise unless the server called `name` could listen on this loopback address."""
+    ip = loopback_ip(name, host)
+    problem = f"Cannot start {name} on {join_address(host, port)}"
+    if not 0 < port < 65536:
+        raise SurpriseError(f"{problem}: a port is a number from 1 to 65535.")
+    try:
+        socket.create_server((ip, port), family=socket.AF_INET6 if ":" in ip else socket.AF_INET).close()
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise SurpriseError(
+                f"{problem}: port {port} is already in use. Stop what listens there, or choose another port."
+            ) from error
+        raise SurpriseError(f"{problem}: {error.strerror}.") from error
 
 
 class LocalServer(ChildProcess, ABC):

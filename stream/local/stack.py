@@ -1,5 +1,6 @@
 """The whole system on one machine: Kafka, Redis and our services, as child processes."""
 
+import asyncio
 import os
 import signal
 import sys
@@ -15,11 +16,9 @@ import typer
 
 import stream
 from stream.errors import SurpriseError
-from stream.local.ports import join_address, require_free_port
 from stream.local.process import ChildProcess
-from stream.local.servers import START_SECONDS, LocalKafka, LocalRedis
-from stream.runtime.deployment import open_deployment
-from stream.runtime.outages import run_command
+from stream.local.servers import START_SECONDS, LocalKafka, LocalRedis, require_free_port
+from stream.runtime.deployment import operate
 from stream.settings import Settings
 from stream.terminal import tell
 
@@ -88,11 +87,7 @@ def watch(processes: Sequence[ChildProcess]) -> NoReturn:
 
 
 def create_topics(settings: Settings) -> None:
-    async def connect() -> None:
-        async with open_deployment(settings):
-            pass
-
-    run_command(connect())
+    operate(settings, lambda _: asyncio.sleep(0))  # Connecting creates them.
 
 
 def _address(setting: str, url: str, default_port: int) -> tuple[str, int]:
@@ -133,7 +128,7 @@ def up(
     ):
         tell(f"Data and logs are in {data_dir}. Ctrl-C stops everything.")
         if not services_only and settings.api_port:
-            tell(f"The page is at http://{join_address(settings.api_host, settings.api_port)}/")
+            tell(f"The page is at {settings.local_page}")
         print("ready", flush=True)
         watch(processes)
 

@@ -23,7 +23,7 @@ from stream.runtime.compat.fetch import Record
 from stream.runtime.compat.outbox import NO_HEADERS
 from stream.runtime.deployment import Deployment
 from stream.runtime.kafka.checkpoints import DEFAULT_KEY, by_partition
-from stream.runtime.kafka.log import Log, OffsetRange, decode_or_skip, decode_stored
+from stream.runtime.kafka.log import Log, decode_or_skip, decode_stored
 from stream.runtime.kafka.partitioning import forwarded_record, home_partition
 from stream.runtime.kafka.traces import DECODER, encode
 from stream.runtime.probes import counter
@@ -58,14 +58,9 @@ class Changelog:
     async def read(self, log: Log, checkpoint: Checkpoint) -> dict[str, list[SpanStep]]:
         start, self._end = await log.span(self._partition)
         start = max(start, checkpoint.revision)
-        last = {}
-        async for records in log.read(self._partition, OffsetRange(start, self._end)):
-            last.update({record.key: record for record in records if record.key not in (None, DEFAULT_KEY)})
         held: dict[str, list[SpanStep]] = {}
-        for key, record in last.items():
-            if record.value is not None:
-                trace = key.decode().rpartition("/")[0]
-                held.setdefault(trace, []).extend(decode_stored(DECODER, record).steps)
+        for key, record in (await log.latest(self._partition, lambda key: key != DEFAULT_KEY, start)).items():
+            held.setdefault(key.decode().rpartition("/")[0], []).extend(decode_stored(DECODER, record).steps)
         self._starts = dict.fromkeys(held, start)
         return held
 

@@ -11,7 +11,7 @@ import pydantic
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from stream.errors import SurpriseError
-from stream.settings.deployment import DeploymentSettings, TopicSettings
+from stream.settings.deployment import DeploymentSettings
 from stream.settings.scoring import ScoringSettings
 from stream.settings.security import SecuritySettings
 from stream.settings.services import (
@@ -31,7 +31,6 @@ class Settings(
     ApiSettings,
     ConsolidationSettings,
     SecuritySettings,
-    TopicSettings,
     SpanSettings,
     TrainingSettings,
     ScoringSettings,

@@ -64,6 +64,17 @@ def redis_url(typed: str, *, has_own_password: bool) -> str:
     return f"{_REDIS_SCHEMES[scheme]}://{prefix}{server}/{database}{mark}{options}"
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def join_address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 def _entries(typed: str) -> list[str]:
     return [_bare(each) for each in re.findall(r"[^\s,;]+", re.sub(r" *: *", ":", _bare(typed)))] or [""]
 
@@ -123,12 +134,6 @@ def _as_kafka_texts(config: Any) -> dict[str, str]:
     }
 
 
-class TopicSettings(BaseModel):
-    topic_configs: dict[str, Annotated[dict[str, str], BeforeValidator(_as_kafka_texts)]] = Field(
-        default={}, description="Kafka's settings for new topics, by topic name or a pattern such as `*`."
-    )
-
-
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
 Port = Annotated[int, Field(ge=0, le=65535)]
 
@@ -157,6 +162,9 @@ class DeploymentSettings(BaseModel):
     lessons_topic: TopicName | None = Field(default=None, description="Unset is `<topic>.lessons`.")
     memories_topic: TopicName | None = Field(default=None, description="Unset is `<topic>.memories`.")
     verdicts_topic: TopicName | None = Field(default=None, description="Unset is `<topic>.verdicts`.")
+    topic_configs: dict[str, Annotated[dict[str, str], BeforeValidator(_as_kafka_texts)]] = Field(
+        default={}, description="Kafka's settings for new topics, by topic name or a pattern such as `*`."
+    )
 
     training_days: int = Field(default=60, ge=1, description="Days of history that a baseline is built from.")
     retrain_days: float = Field(default=7, gt=0, description="Days between scheduled baselines.")

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from platformdirs import user_data_path
 from pydantic import BaseModel, Field, HttpUrl, SecretStr, field_validator
 
-from stream.settings.deployment import Port
+from stream.settings.deployment import Port, join_address
 
 # What a Bearer header can carry, and too long to guess.
 _TOKEN = re.compile(r"[\x21-\x7e]{16,512}")
@@ -50,6 +50,12 @@ class ApiSettings(BaseModel):
     page_url: str | None = Field(
         default=None, description="The page's address for links in alerts; unset is on 127.0.0.1."
     )
+
+    @property
+    def local_page(self) -> str:
+        """Return the page's address, as a browser on the api's machine reaches it."""
+        host = "127.0.0.1" if self.api_host in ("0.0.0.0", "::", "") else self.api_host
+        return f"http://{join_address(host, self.api_port)}/"
 
     @field_validator("database")
     @classmethod

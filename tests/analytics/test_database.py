@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from stream.errors import DatabaseUnavailableError, SurpriseError
-from stream.local.ports import free_port
+from stream.local.servers import free_port
 from stream.runtime.database import TEXT, Database
 from stream.schema.versions import NewerFormatError
 

@@ -8,7 +8,7 @@ from stream.analytics import sink_runner
 from stream.analytics.sink import AnalyticsSink, open_database
 from stream.analytics.tables import Scope
 from stream.analytics.totals import slot_counts
-from stream.local.ports import free_port
+from stream.local.servers import free_port
 from stream.runtime.kafka.producer import publish
 from stream.runtime.service import Service, alongside
 from tests.api.harness import Api, make_scored

@@ -7,8 +7,8 @@ from contextlib import ExitStack, closing
 
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from stream.local.ports import free_port
 from stream.local.process import ChildProcess
+from stream.local.servers import free_port
 from stream.local.stack import SERVICES
 from stream.settings import Settings
 from tests.chaos.servers import Brokers, RedisServers, wait_until

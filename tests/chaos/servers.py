@@ -8,8 +8,7 @@ import confluent_kafka
 import redis
 from confluent_kafka.admin import AdminClient
 
-from stream.local.ports import free_port
-from stream.local.servers import LocalKafka, LocalRedis, new_cluster_id
+from stream.local.servers import LocalKafka, LocalRedis, free_port, new_cluster_id
 
 # Brokers here restart too often to repay Java's optimising compiler.
 _SMALL_JVM = ("-Xmx320m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")

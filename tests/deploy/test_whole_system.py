@@ -15,8 +15,8 @@ from aiokafka.codec import snappy_decode
 
 from deploy.grafana import dashboard
 from stream import load_baselines
-from stream.local.ports import free_port
 from stream.local.process import ChildProcess
+from stream.local.servers import free_port
 from stream.local.stack import SERVICES, wait_until_ready
 from tests.api.harness import PARTS, Api, assert_close, expected_day, new_settings
 from tests.consolidation.reference import assert_same, expected_boosts, standing

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from stream.ingest.adapters import MAX_BUNDLE_BYTES, MAX_BUNDLE_ITEMS
+from stream.ingest.loose_json import MAX_BUNDLE_BYTES, MAX_BUNDLE_ITEMS
 from stream.ingest.otlp import unpack_spans
 from stream.ingest.records import unpack
 from stream.schema import limits

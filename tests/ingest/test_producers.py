@@ -9,7 +9,7 @@ import httpx
 import pytest
 from aiokafka import AIOKafkaProducer
 
-from stream.local.ports import free_port
+from stream.local.servers import free_port
 from tests.ingest.expected import INPUTS
 from tests.ingest.recipes import recipes, run_recipe
 from tests.ingest.spans import TOOL, Recorder, otlp_json

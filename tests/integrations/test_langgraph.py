@@ -7,7 +7,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from stream import ApiScorer, Scorer, SurpriseError
 from stream.integrations.langgraph import MemoryMiddleware, MemoryNode
-from stream.local.ports import free_port
+from stream.local.servers import free_port
 from tests.ingest.recipes import recipes
 from tests.integrations.agents import Assistant, FailingScorer, NotingModel
 

@@ -5,7 +5,7 @@ import pytest
 
 from stream import ApiScorer, Scorer
 from stream.integrations.mem0 import GatedMem0
-from stream.local.ports import free_port
+from stream.local.servers import free_port
 from tests.ingest.recipes import recipes
 from tests.integrations.offline_mem0 import mem0, offline_mem0
 

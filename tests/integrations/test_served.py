@@ -13,7 +13,7 @@ from mcp.client.stdio import stdio_client
 from stream import ApiScorer, Scorer, SurpriseError
 from stream.integrations.mcp import ToolError, Tools, ToolsApi
 from stream.integrations.mem0 import GatedMem0
-from stream.local.ports import free_port
+from stream.local.servers import free_port
 from tests.api.harness import system_with_lessons
 from tests.integrations.agents import Assistant
 from tests.integrations.offline_mem0 import offline_mem0

@@ -5,9 +5,8 @@ from contextlib import contextmanager
 from testcontainers.core.container import DockerContainer
 from testcontainers.core.wait_strategies import LogMessageWaitStrategy
 
-from stream.local.ports import LOOPBACK, free_port
 from stream.local.programs import KAFKA_VERSION, REDIS_VERSION
-from stream.local.servers import SINGLE_NODE_PROPERTIES
+from stream.local.servers import LOOPBACK, SINGLE_NODE_PROPERTIES, free_port
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import sys
 import psutil
 import pytest
 
-from stream.local.ports import free_port
+from stream.local.servers import free_port
 from stream.settings import Settings
 from tests.support.system import ROOT, run_cli
 

@@ -8,8 +8,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from redis import Redis
 
 from stream.errors import SurpriseError
-from stream.local.ports import free_port
-from stream.local.servers import LocalKafka, LocalRedis
+from stream.local.servers import LocalKafka, LocalRedis, free_port
 
 pytestmark = pytest.mark.server
 

@@ -10,8 +10,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from stream.admin.doctor.main import examine
 from stream.admin.doctor.topics import Cluster, TopicChecks
 from stream.admin.repair import discard_state, reprocess
-from stream.local.ports import free_port
-from stream.local.servers import LocalRedis
+from stream.local.servers import LocalRedis, free_port
 from stream.runtime.kafka.checkpoints import Checkpoints
 from stream.runtime.kafka.topics import Topics, open_admin, partition_counts
 from stream.runtime.redis.state_table import StateTable

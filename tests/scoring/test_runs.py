@@ -7,7 +7,7 @@ import pytest
 from stream import Scorer
 from stream.analytics.trouble import SessionSummary
 from stream.calls.masking import for_title
-from stream.cli.summaries import Overview
+from stream.cli.overview import Overview
 
 
 def transcript(*steps, name="run", system="Help.", **fields):

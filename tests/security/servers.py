@@ -9,8 +9,7 @@ import trustme
 from cryptography.hazmat.primitives import serialization
 
 from stream.local import programs
-from stream.local.ports import free_port
-from stream.local.servers import LocalKafka, LocalRedis
+from stream.local.servers import LocalKafka, LocalRedis, free_port
 from tests.security.oidc import AUDIENCE
 from tests.support.system import eventually
 

@@ -5,8 +5,7 @@ from contextlib import asynccontextmanager, suppress
 
 import pytest
 
-from stream.local.ports import free_port
-from stream.local.servers import LocalRedis
+from stream.local.servers import LocalRedis, free_port
 from stream.runtime.outages import OUTAGES, describe_outage
 from stream.runtime.redis.connection import open_redis
 from stream.settings import Settings

@@ -7,7 +7,7 @@ from confluent_kafka.admin import AclBinding, AdminClient
 
 from stream.admin.doctor.main import examine
 from stream.errors import SurpriseError
-from stream.local.ports import free_port
+from stream.local.servers import free_port
 from stream.local.stack import create_topics
 from stream.runtime.deployment import open_deployment
 from stream.runtime.kafka.topics import new_topic_config, open_admin, readable_configs

@@ -4,8 +4,7 @@ import re
 import pytest
 
 from stream.admin.doctor.main import examine
-from stream.local.ports import free_port
-from stream.local.servers import LocalRedis
+from stream.local.servers import LocalRedis, free_port
 from stream.runtime.deployment import open_deployment
 from stream.runtime.outages import OUTAGES, describe_outage
 from stream.runtime.redis.connection import open_redis

@@ -8,8 +8,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from stream.local.ports import free_port
-from stream.local.servers import LocalKafka, LocalRedis
+from stream.local.servers import LocalKafka, LocalRedis, free_port
 from tests.ingest.spans import TOOL, Recorder
 from tests.lessons.fake_llm import FakeLlm
 from tests.schemas.generating import PUBLIC, path_of

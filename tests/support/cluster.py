@@ -4,8 +4,7 @@ from contextlib import contextmanager
 
 import redis
 
-from stream.local.ports import free_port
-from stream.local.servers import LocalRedis
+from stream.local.servers import LocalRedis, free_port
 from tests.support.system import System, changed, eventually
 
 

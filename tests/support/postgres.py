@@ -8,8 +8,7 @@ from pathlib import Path
 
 from stream.errors import SurpriseError
 from stream.local import programs
-from stream.local.ports import LOOPBACK, loopback_ip
-from stream.local.servers import LocalServer
+from stream.local.servers import LOOPBACK, LocalServer, loopback_ip
 
 POSTGRES_VERSION = "18.6"
 _USER = "surprise"

@@ -5,8 +5,7 @@ import signal
 
 import pytest
 
-from stream.local.ports import free_port
-from stream.local.servers import LocalKafka, LocalRedis
+from stream.local.servers import LocalKafka, LocalRedis, free_port
 from stream.settings import Settings
 from tests.support.comparing import assert_equal_to_library
 from tests.support.episodes import make_episodes

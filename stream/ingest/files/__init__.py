@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stream.errors import RejectedError, SurpriseError
-from stream.ingest.adapters import MAX_BUNDLE_BYTES, Reading, Unpacked, is_protobuf
+from stream.ingest.adapters import Reading, Unpacked, is_protobuf
 from stream.ingest.files.csv_rows import csv_entries
 from stream.ingest.files.fields import FieldNames, Translator
 from stream.ingest.files.json_values import json_entries
@@ -25,6 +25,7 @@ from stream.ingest.files.text import (
     waiting_test,
 )
 from stream.ingest.files.values import DateOrder, DateReader
+from stream.ingest.loose_json import MAX_BUNDLE_BYTES
 from stream.ingest.records import finish, unpack
 
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson", ".traj"}

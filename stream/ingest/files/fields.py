@@ -10,9 +10,10 @@ from typing import Any
 import msgspec
 
 from stream.errors import RejectedError, SurpriseError
-from stream.ingest.adapters import format_of, plain_json
+from stream.ingest.adapters import format_of
 from stream.ingest.files.text import FileEntry
 from stream.ingest.files.values import DateReader, is_blank, read_value
+from stream.ingest.loose_json import plain_json
 from stream.schema.episode import Emotions, Episode, Trace
 from stream.schema.times import parse_time
 

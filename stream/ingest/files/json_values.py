@@ -9,8 +9,9 @@ from itertools import chain, count, repeat
 from typing import Any
 
 from stream.errors import RejectedError
-from stream.ingest.adapters import MAX_PUNCTUATION, check_bundle, format_of, punctuation
+from stream.ingest.adapters import format_of
 from stream.ingest.files.text import LONGEST_LINE, FileEntry, Overlong, unreadable
+from stream.ingest.loose_json import MAX_PUNCTUATION, check_bundle, punctuation
 from stream.ingest.messages import is_message
 
 MAX_DOCUMENT_LENGTH = 256 * 1024 * 1024

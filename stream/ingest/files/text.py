@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from stream.errors import RejectedError, SurpriseError
-from stream.ingest.adapters import MAX_BUNDLE_BYTES, MAX_PUNCTUATION, punctuation
+from stream.ingest.loose_json import MAX_BUNDLE_BYTES, MAX_PUNCTUATION, punctuation
 
 LONGEST_LINE = MAX_BUNDLE_BYTES
 

@@ -11,7 +11,8 @@ from itertools import islice
 from typing import Any
 
 from stream.errors import RejectedError
-from stream.ingest.adapters import MAX_BUNDLE_BYTES, MAX_BUNDLE_ITEMS, Unpacked, check_bundle, load_bundle
+from stream.ingest.adapters import Unpacked
+from stream.ingest.loose_json import MAX_BUNDLE_BYTES, MAX_BUNDLE_ITEMS, check_bundle, load_bundle
 from stream.ingest.otlp.buffer import TraceBuffer
 from stream.ingest.otlp.decoding import json_items, protobuf_items
 from stream.ingest.otlp.span import Item, LogRecord, Span, Unreadable, log_spans

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from stream.ingest.adapters import cut, first, parsed, word
+from stream.ingest.loose_json import cut, first, parsed, word
 from stream.ingest.otlp.span import DETAILS, INPUT_EVENTS, Attributes, Span
 
 # A `run` is an agent or a workflow. A `chain` is any other piece of a framework's work, which stands in for

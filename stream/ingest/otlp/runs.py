@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from stream.ingest.adapters import cut, present
+from stream.ingest.loose_json import cut, present
 from stream.ingest.otlp.steps import SpanStep, ToolResult
 from stream.ingest.otlp.tree import (
     REQUEST,
-    EpisodeMaker,
     SpanEpisode,
     ToolSpans,
     Tree,
@@ -44,7 +43,6 @@ class Pass:
 
     def __init__(self, tree: Tree, expected: Expected, skipped: Counter[str]) -> None:
         self._tree, self._expected, self._skipped = tree, expected, skipped
-        self._maker = EpisodeMaker(tree)
         # The sort is stable, so children, which are exported first, stay before a parent that ends with them.
         self._steps = sorted(tree.steps.values(), key=lambda step: step.end_ns)
         self._kinds = {step.kind for step in self._steps}
@@ -115,7 +113,7 @@ class Pass:
             # After a handoff, an agent knows what only another's episodes show.
             "run_instructions": asker.instructions or None if len(self._agents) <= 1 else None,
         }
-        self.found.append(self._maker.make(asker, fields, _start(scope), REQUEST))
+        self.found.append(self._tree.episode(asker, fields, _start(scope), REQUEST))
         return True
 
     def _scope(self, lineage: Lineage) -> SpanStep | None:
@@ -156,7 +154,7 @@ class Pass:
             elif self._has_text and not told and not self._has_ended(lineage):
                 return False
         step.gave_call = True
-        self.found.append(self._maker.make(step, fields, step.end_ns))
+        self.found.append(self._tree.episode(step, fields, step.end_ns))
         return True
 
     def _take_result(self, call: ToolResult, told: list[SpanStep]) -> ToolResult | None:
@@ -181,7 +179,7 @@ class Pass:
         for number, result in wanted.items():
             if result.call_id is None or (result.call_id, result.text) not in self._given_results:
                 self._given_results.add((result.call_id, result.text))
-                self.found.append(self._maker.make(step, result.episode(), _start(step), f"-tool-{number}"))
+                self.found.append(self._tree.episode(step, result.episode(), _start(step), f"-tool-{number}"))
         return True
 
     def _settle_outcome(self, lineage: Lineage) -> bool:
@@ -205,7 +203,7 @@ class Pass:
             if not is_run or self._has_text:
                 return self._skip(step, "run_without_answer")
         step.gave_outcome, step.answer = True, answer
-        self.found.append(self._maker.make(step, _outcome(step), max(s.end_ns for s in (step, *work[-1:]))))
+        self.found.append(self._tree.episode(step, _outcome(step), max(s.end_ns for s in (step, *work[-1:]))))
         return True
 
     def _skip(self, step: SpanStep, reason: str) -> bool:

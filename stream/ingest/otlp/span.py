@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from stream.ingest.adapters import parsed, word
+from stream.ingest.loose_json import parsed, word
 
 Attributes = dict[str, Any]
 

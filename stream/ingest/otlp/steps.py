@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from stream.calls.outcomes import is_pause
 from stream.errors import RejectedError
-from stream.ingest.adapters import cut, cut_name, first, parsed, unquoted
 from stream.ingest.content import readable, text_of
+from stream.ingest.loose_json import cut, cut_name, first, parsed, unquoted
 from stream.ingest.messages import ChatMessage, is_message, read_message
 from stream.ingest.otlp.conventions import Facts, Kind, agent_of, facts_of, session_of, user_of
 from stream.ingest.otlp.span import REMOTE_PARENT, Attributes, Span

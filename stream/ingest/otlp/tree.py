@@ -9,7 +9,8 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
-from stream.ingest.adapters import Unpacked, adapted, present
+from stream.ingest.adapters import Unpacked, adapted
+from stream.ingest.loose_json import present
 from stream.ingest.otlp.steps import SpanStep, ToolResult
 
 # Ancestors are followed no further than this, which also ends a cycle.
@@ -20,6 +21,14 @@ _UNNAMED = "tool"
 
 REQUEST = "-request"
 _EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+class SpanEpisode(NamedTuple):
+    """An episode with the step that it came from."""
+
+    time_ns: int
+    unpacked: Unpacked
+    step: SpanStep
 
 
 class Tree:
@@ -44,6 +53,49 @@ class Tree:
         for child in self._children.get(step.id, ()):
             yield child
             yield from self.work_of(child, depth - 1)
+
+    def episode(self, step: SpanStep, fields: dict[str, Any], time_ns: int, suffix: str = "") -> SpanEpisode:
+        """Make a step's episode. The suffix sets its id apart from that of the span itself."""
+        lineage = self.lineage(step)
+        span_id = step.id.partition(".")[0]  # The id of a step made of log records starts with its span's.
+        duration = (step.end_ns - step.start_ns) / 1e6 if step.start_ns and not suffix else None
+        fields = fields | {
+            "id": f"{step.trace_id}-{span_id}{suffix}" if span_id else None,
+            "tenant": _first(each.own.tenant for each in lineage) or step.resource.tenant,
+            "agent_id": _first(each.own.agent for each in lineage) or self._agent(lineage, suffix == REQUEST),
+            "session_id": self._inherited(lineage, "session"),
+            "user_id": self._inherited(lineage, "user"),
+            "created_at": (_EPOCH + timedelta(microseconds=time_ns // 1000)).isoformat() if time_ns else None,
+            "metadata": present(
+                {"trace_id": step.trace_id or None, "span_id": span_id or None, "duration_ms": duration}
+            ),
+        }
+        return SpanEpisode(time_ns, adapted(fields, step.position + suffix), step)
+
+    def _agent(self, lineage: list[SpanStep], is_request: bool) -> str | None:
+        """Choose an agent for a step with none above it: the first inside for a request, or else the last."""
+        step = lineage[0]
+        work = sorted(self.work_of(step), key=lambda each: each.end_ns, reverse=not is_request)
+        return (
+            _first(each.own.agent for each in work)
+            or step.resource.agent
+            or (None if reaches_root(lineage) else self._shared["agent"])
+            or _first(each.own.label for each in reversed(lineage))
+            or step.resource.label
+        )
+
+    def _inherited(self, lineage: list[SpanStep], name: str) -> str | None:
+        names = [*(each.own for each in lineage), lineage[0].resource]
+        return _first(getattr(each, name) for each in names) or self._shared[name]
+
+    @cached_property
+    def _shared(self) -> dict[str, str | None]:
+        """Return the agent, session and user on which all the steps that name one agree."""
+        given = {
+            name: {getattr(step.own, name) for step in self.steps.values()} - {None}
+            for name in ("agent", "session", "user")
+        }
+        return {name: values.pop() if len(values) == 1 else None for name, values in given.items()}
 
 
 def trees_of(steps: Collection[SpanStep]) -> list[Tree]:
@@ -140,62 +192,6 @@ def same_calls(tree: Tree) -> Iterator[tuple[SpanStep, SpanStep]]:
 def _normal(name: str) -> str:
     """Ignore case and punctuation, since a framework may turn "Web Search" into `web_search` for a model."""
     return "".join(filter(str.isalnum, name.casefold()))
-
-
-class SpanEpisode(NamedTuple):
-    """An episode with the step that it came from."""
-
-    time_ns: int
-    unpacked: Unpacked
-    step: SpanStep
-
-
-class EpisodeMaker:
-    def __init__(self, tree: Tree) -> None:
-        self._tree = tree
-
-    def make(self, step: SpanStep, fields: dict[str, Any], time_ns: int, suffix: str = "") -> SpanEpisode:
-        """Make a step's episode. The suffix sets its id apart from that of the span itself."""
-        lineage = self._tree.lineage(step)
-        span_id = step.id.partition(".")[0]  # The id of a step made of log records starts with its span's.
-        duration = (step.end_ns - step.start_ns) / 1e6 if step.start_ns and not suffix else None
-        fields = fields | {
-            "id": f"{step.trace_id}-{span_id}{suffix}" if span_id else None,
-            "tenant": _first(each.own.tenant for each in lineage) or step.resource.tenant,
-            "agent_id": _first(each.own.agent for each in lineage) or self._agent(lineage, suffix == REQUEST),
-            "session_id": self._inherited(lineage, "session"),
-            "user_id": self._inherited(lineage, "user"),
-            "created_at": (_EPOCH + timedelta(microseconds=time_ns // 1000)).isoformat() if time_ns else None,
-            "metadata": present(
-                {"trace_id": step.trace_id or None, "span_id": span_id or None, "duration_ms": duration}
-            ),
-        }
-        return SpanEpisode(time_ns, adapted(fields, step.position + suffix), step)
-
-    def _agent(self, lineage: list[SpanStep], is_request: bool) -> str | None:
-        """Choose an agent for a step with none above it: the first inside for a request, or else the last."""
-        step = lineage[0]
-        work = sorted(self._tree.work_of(step), key=lambda each: each.end_ns, reverse=not is_request)
-        return (
-            _first(each.own.agent for each in work)
-            or step.resource.agent
-            or (None if reaches_root(lineage) else self._shared["agent"])
-            or _first(each.own.label for each in reversed(lineage))
-            or step.resource.label
-        )
-
-    def _inherited(self, lineage: list[SpanStep], name: str) -> str | None:
-        names = [*(each.own for each in lineage), lineage[0].resource]
-        return _first(getattr(each, name) for each in names) or self._shared[name]
-
-    @cached_property
-    def _shared(self) -> dict[str, str | None]:
-        """Return the agent, session and user on which all the steps that name one agree."""
-        given = {
-            name: {getattr(step.own, name) for step in self._tree.steps.values()} - {None}
-            for name in ("agent", "session", "user")
-        }
-        return {name: values.pop() if len(values) == 1 else None for name, values in given.items()}
 
 
 def named_agent(lineage: list[SpanStep]) -> str | None:

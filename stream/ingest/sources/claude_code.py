@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
-from stream.ingest.adapters import Format, Reading, Unpacked, cut, first, plain_json, word
+from stream.ingest.adapters import Format, Reading, Unpacked
 from stream.ingest.conversation import Fields, failure, line_fields, pass_over, read_error, read_line
+from stream.ingest.loose_json import cut, first, plain_json, word
 from stream.ingest.messages import ChatMessage, Skip, read_message
 
 _OTHER_KEYS = {"id", "role", "content", "text", "input", "messages", "trace", "embedding"}

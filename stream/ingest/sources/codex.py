@@ -5,9 +5,10 @@ from typing import Any
 
 from xxhash import xxh3_128_hexdigest
 
-from stream.ingest.adapters import Format, Reading, Unpacked, first, plain_json, word
+from stream.ingest.adapters import Format, Reading, Unpacked
 from stream.ingest.content import text_of
 from stream.ingest.conversation import Session, line_fields, pass_over, read_error, read_turn, start_session
+from stream.ingest.loose_json import first, plain_json, word
 from stream.ingest.messages import ChatMessage, Skip, ToolOutput, ToolUse, read_message
 
 _ROLLOUT_TYPES = {"session_meta", "response_item", "event_msg", "turn_context", "compacted", "world_state"}

@@ -6,17 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stream.errors import RejectedError
-from stream.ingest.adapters import (
-    MAX_ADAPTED_TEXT,
-    MAX_BUNDLE_ITEMS,
-    Format,
-    Reading,
-    Unpacked,
-    adapted,
-    check_bundle,
-    first,
-    word,
-)
+from stream.ingest.adapters import Format, Reading, Unpacked, adapted
 from stream.ingest.content import readable, text_of
 from stream.ingest.conversation import (
     Fields,
@@ -29,6 +19,7 @@ from stream.ingest.conversation import (
     shared_fields,
     start_session,
 )
+from stream.ingest.loose_json import MAX_ADAPTED_TEXT, MAX_BUNDLE_ITEMS, check_bundle, first, word
 from stream.ingest.messages import ChatMessage, Part, Skip, ToolOutput, read_call, read_message, read_part
 
 _AGENT = "gemini-cli"

@@ -5,20 +5,10 @@ from typing import Any
 
 from stream.calls.outcomes import is_pause
 from stream.errors import RejectedError
-from stream.ingest.adapters import (
-    MAX_BUNDLE_ITEMS,
-    Format,
-    Reading,
-    Unpacked,
-    check_bundle,
-    cut,
-    first,
-    present,
-    unquoted,
-    word,
-)
+from stream.ingest.adapters import Format, Reading, Unpacked
 from stream.ingest.content import readable
 from stream.ingest.conversation import Fields, failure, read_line, shared_fields
+from stream.ingest.loose_json import MAX_BUNDLE_ITEMS, check_bundle, cut, first, present, unquoted, word
 from stream.ingest.messages import ChatMessage, ToolOutput, ToolUse, last_text
 
 _TRACE_KEYS = {"projectId", "project_id", "htmlPath", "html_path", "bookmarked"}

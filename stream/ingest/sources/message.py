@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from stream.ingest.adapters import Format, Reading, Unpacked, cut, first, present, word
+from stream.ingest.adapters import Format, Reading, Unpacked
 from stream.ingest.conversation import read_line, shared_fields
+from stream.ingest.loose_json import cut, first, present, word
 from stream.ingest.messages import has_parts, is_message, read_message, unwrapped
 from stream.schema.limits import MAX_TEXT_LENGTH
 

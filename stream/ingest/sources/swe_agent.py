@@ -6,19 +6,10 @@ from typing import Any
 
 from stream.calls.outcomes import is_declined
 from stream.errors import RejectedError
-from stream.ingest.adapters import (
-    MAX_BUNDLE_BYTES,
-    MAX_BUNDLE_ITEMS,
-    Format,
-    Reading,
-    Unpacked,
-    check_bundle,
-    cut_name,
-    first,
-    word,
-)
+from stream.ingest.adapters import Format, Reading, Unpacked
 from stream.ingest.content import readable, text_of
 from stream.ingest.conversation import failure, read_transcript
+from stream.ingest.loose_json import MAX_BUNDLE_BYTES, MAX_BUNDLE_ITEMS, check_bundle, cut_name, first, word
 from stream.ingest.messages import ChatMessage, Skip, ToolOutput, ToolUse
 from stream.schema.limits import MAX_TEXT_LENGTH
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from stream.ingest.adapters import Format, Reading, Unpacked, first
+from stream.ingest.adapters import Format, Reading, Unpacked
 from stream.ingest.conversation import PROMPT_KEYS, read_transcript
+from stream.ingest.loose_json import first
 from stream.ingest.messages import Skip, is_message
 
 _LISTS = ("contents", "input", "history", "trajectory")

@@ -10,7 +10,7 @@ import msgspec
 from aiokafka import ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError
 
-from stream.runtime.kafka.log import Log, OffsetRange
+from stream.runtime.kafka.log import Log
 from stream.runtime.kafka.producer import publish
 from stream.settings import Settings
 
@@ -26,8 +26,7 @@ class CompactedTopic(ABC):
         self.offset = 0
 
     async def catch_up(self) -> None:
-        start, end = await self._log.span(self._partition)
-        async for records in self._log.read(self._partition, OffsetRange(max(start, self.offset), end)):
+        async for records in self._log.read_from(self._partition, self.offset):
             self._take(records)
 
     async def follow(self) -> None:

@@ -1,6 +1,6 @@
 """The compacted topics of labels, and of the labelled episodes, which outlive the history."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import get_args
 
 import msgspec
@@ -84,20 +84,15 @@ class FeedbackLog(CompactedTopic):
 
         A label need not name its episode's user, so `episodes` has the agent and id of the user's known ones.
         """
-        live: set[Key] = set()
+        keys = []
         # The topic may have labels that are too old to be held in memory.
-        async for records in self._log.read(self._partition):
-            for record in records:
-                key = tuple(msgspec.json.decode(record.key))
-                live.discard(key)
-                if record.value:
-                    given = normalise_names(decode_stored(_DECODER, record))
-                    is_theirs = given.user_id is None and (given.agent_id, given.id) in episodes
-                    user_id = erasure.user_id if is_theirs else given.user_id
-                    if erasure.covers(given.tenant, given.agent_id, user_id):
-                        live.add(key)
-        await self.write((key, None) for key in live)
-        return len(live)
+        for key, record in (await self._log.latest(self._partition, _is_of([erasure.tenant]))).items():
+            given = normalise_names(decode_stored(_DECODER, record))
+            is_theirs = given.user_id is None and (given.agent_id, given.id) in episodes
+            if erasure.covers(given.tenant, given.agent_id, erasure.user_id if is_theirs else given.user_id):
+                keys.append(tuple(msgspec.json.decode(key)))
+        await self.write((key, None) for key in keys)
+        return len(keys)
 
     def _apply(self, record: ConsumerRecord) -> None:
         label = normalise_names(decode_stored(_DECODER, record)) if record.value else None
@@ -118,14 +113,8 @@ class LabelledEpisodes:
 
     async def read(self, tenants: Container[str]) -> dict[bytes, AcceptedEpisode]:
         """Return these tenants' copies by the key of their record, which may differ from `key_of`."""
-        episodes: dict[bytes, AcceptedEpisode] = {}
-        async for records in self._log.read(self._partition):
-            for record in records:
-                if record.value is None:
-                    episodes.pop(record.key, None)
-                elif normal_name(msgspec.json.decode(record.key)[0]) in tenants:
-                    (episodes[record.key],) = decode_history([record])
-        return episodes
+        records = await self._log.latest(self._partition, _is_of(tenants))
+        return dict(zip(records, decode_history(list(records.values())), strict=True))
 
     async def write(self, added: Iterable[AcceptedEpisode], deleted: Iterable[bytes]) -> None:
         records: list[tuple[bytes, bytes | None]] = [(key, None) for key in deleted]
@@ -136,6 +125,10 @@ class LabelledEpisodes:
     async def covered_by(self, erasure: Erasure) -> dict[bytes, AcceptedEpisode]:
         held = (await self.read([erasure.tenant])).items()
         return {key: each for key, each in held if erasure.covers(each.tenant, each.agent_id, each.user_id)}
+
+
+def _is_of(tenants: Container[str]) -> Callable[[bytes], bool]:
+    return lambda key: normal_name(msgspec.json.decode(key)[0]) in tenants
 
 
 def key_of(episode: AcceptedEpisode) -> bytes:

@@ -1,7 +1,7 @@
 """Reading committed records from Kafka."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple, TypeVar
 
@@ -78,6 +78,21 @@ class Log:
     ) -> AsyncGenerator[list[ConsumerRecord], None]:
         """Yield in batches the records of `span` that retention has left, or of the whole partition."""
         return self.read_spans(partition, None if span is None else [span])
+
+    async def read_from(self, partition: TopicPartition, offset: int) -> AsyncIterator[list[ConsumerRecord]]:
+        """Yield in batches the records from this offset to the partition's present end."""
+        start, end = await self.span(partition)
+        async for records in self.read(partition, OffsetRange(max(start, offset), end)):
+            yield records
+
+    async def latest(
+        self, partition: TopicPartition, wanted: Callable[[bytes], bool], offset: int = 0
+    ) -> dict[bytes, ConsumerRecord]:
+        """Return what compaction would leave from this offset on: the last record of each wanted key."""
+        last: dict[bytes, ConsumerRecord] = {}
+        async for records in self.read_from(partition, offset):
+            last |= {each.key: each for each in records if each.key and wanted(each.key)}
+        return {key: record for key, record in last.items() if record.value}
 
     async def read_spans(
         self, partition: TopicPartition, spans: Sequence[OffsetRange] | None

@@ -6,14 +6,11 @@ import threading
 import time
 from abc import abstractmethod
 from collections.abc import Mapping
-from functools import lru_cache
-from pathlib import Path
 from urllib.parse import quote_plus
 
 import msgspec
 from aiokafka.abc import AbstractTokenProvider
 from aiokafka.errors import KafkaError
-from pydantic import SecretStr
 
 from stream.errors import SurpriseError
 from stream.settings.security import SecuritySettings
@@ -67,20 +64,15 @@ class OidcTokens(TokenProvider):
         "and that the broker trusts the token's issuer"
     )
 
-    def __init__(
-        self,
-        url: str,
-        client_id: str,
-        secret: SecretStr,
-        ca_file: Path | None,
-        parameters: tuple[tuple[str, str], ...],
-        extensions: tuple[tuple[str, str], ...],
-    ) -> None:
+    def __init__(self, settings: SecuritySettings) -> None:
         super().__init__()
-        self._url, self._ca_file = url, ca_file
-        self._login = quote_plus(client_id), quote_plus(secret.get_secret_value())
-        self._form = {"grant_type": "client_credentials", **dict(parameters)}
-        self._extensions = dict(extensions)
+        assert settings.kafka_oauth_url and settings.kafka_username and settings.kafka_password
+        self._url, self._ca_file = settings.kafka_oauth_url, settings.kafka_ca_file
+        secret = settings.kafka_password.get_secret_value()
+        self._login = quote_plus(settings.kafka_username), quote_plus(secret)
+        asked = {"scope": settings.kafka_oauth_scope, "audience": settings.kafka_oauth_audience}
+        self._form = {"grant_type": "client_credentials"} | {key: it for key, it in asked.items() if it}
+        self._extensions = settings.kafka_oauth_extensions
 
     def extensions(self) -> Mapping[str, str]:
         return self._extensions
@@ -141,22 +133,14 @@ class MskIamTokens(TokenProvider):
         return token, expires_at_ms / 1000 - time.time()
 
 
-_shared_oidc_tokens = lru_cache(maxsize=4)(OidcTokens)
-_shared_msk_tokens = lru_cache(maxsize=4)(MskIamTokens)
+_providers: dict[tuple[object, ...], TokenProvider] = {}
 
 
 def token_provider(settings: SecuritySettings) -> TokenProvider | None:
     """Return the provider that these settings ask for, if any. Equal settings share one."""
-    if settings.kafka_aws_region:
-        return _shared_msk_tokens(settings.kafka_aws_region)
-    if not settings.kafka_oauth_url:
+    if not ((region := settings.kafka_aws_region) or settings.kafka_oauth_url):
         return None
-    parameters = {"scope": settings.kafka_oauth_scope, "audience": settings.kafka_oauth_audience}
-    return _shared_oidc_tokens(
-        settings.kafka_oauth_url,
-        settings.kafka_username,
-        settings.kafka_password,
-        settings.kafka_ca_file,
-        tuple((name, value) for name, value in parameters.items() if value),
-        tuple(settings.kafka_oauth_extensions.items()),
-    )
+    key = tuple(str(it) if isinstance(it, dict) else it for name, it in settings if name.startswith("kafka_"))
+    if key not in _providers:
+        _providers[key] = MskIamTokens(region) if region else OidcTokens(settings)
+    return _providers[key]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import Struct
 
-from stream.ingest.adapters import plain_json
+from stream.ingest.loose_json import plain_json
 from stream.ingest.otlp import Export
 from stream.ingest.otlp.steps import SpanStep
 from stream.memory.secrets import mask_fields

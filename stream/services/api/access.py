@@ -3,7 +3,6 @@
 A route takes `Tenant`, or `NamedTenant` if its body may name the tenant.
 """
 
-import ipaddress
 from hashlib import sha256
 from typing import Annotated
 
@@ -13,6 +12,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from stream.schema.episode import DEFAULT_NAME, normal_name
 from stream.schema.limits import MAX_NAME_LENGTH
 from stream.settings import Settings
+from stream.settings.deployment import is_loopback
 from stream.settings.services import tenants_of_tokens
 
 _BEARER = HTTPBearer(auto_error=False, description="Needed once the setting `api_tokens` is given.")
@@ -31,13 +31,6 @@ class Tokens:
 
     def tenant_of(self, token: str) -> str | None:
         return self._tenants.get(_digest(token))
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 async def _token_tenant(

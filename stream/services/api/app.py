@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stream.runtime.outages import OUTAGES, describe_outage
 from stream.runtime.service import Service
-from stream.services.api import schemas
+from stream.services.api import bodies
 from stream.services.api.access import Tokens, TokenTenant
 from stream.services.api.backend import RETRY_SOON
 from stream.services.api.routes import (
@@ -80,7 +80,7 @@ def create_app(service: Service) -> FastAPI:
         version="1",
         docs_url=None,  # FastAPI's own page needs a CDN.
         redoc_url=None,
-        responses={"4XX": schemas.json_of(schemas.Problem)},
+        responses={"4XX": bodies.json_of(bodies.Problem)},
     )
     app.state.health, app.state.tokens, app.state.backend = service.health, Tokens(service.settings), None
     for routes in _ROUTES:
@@ -91,7 +91,7 @@ def create_app(service: Service) -> FastAPI:
     for kind in (HTTPException, RequestValidationError, ClientDisconnect, *OUTAGES):
         app.add_exception_handler(kind, _answer_error)
     app.add_middleware(_Measured)
-    app.openapi()["components"]["schemas"] = schemas.COMPONENTS
+    app.openapi()["components"]["schemas"] = bodies.COMPONENTS
     return app
 
 

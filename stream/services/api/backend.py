@@ -42,7 +42,7 @@ class Backend:
         self.recall = Recall()
         self._sink = AnalyticsSink(deployment, self.database)
         self._counting = SinkRunner(service, deployment, self._sink)
-        self._sink.on_step, self._sink.on_removal = self._counting.beat, self.recall.clear
+        self._sink.on_removal = self.recall.clear
         self._alerter = Alerter(service, self.database, self.marks, self._counting.why_partial)
 
     async def run(self) -> None:

@@ -12,11 +12,11 @@ from fastapi import FastAPI
 
 from stream.errors import SurpriseError
 from stream.runtime.service import Service, alongside
-from stream.services.api.access import is_loopback
 from stream.services.api.app import create_app
 from stream.services.api.backend import Backend
 from stream.services.worker.tuning import tune_for_batches
 from stream.settings import Settings
+from stream.settings.deployment import is_loopback, join_address
 
 # Requests in progress may finish, within the time that a service has to stop.
 _GRACE_SECONDS = 21
@@ -81,6 +81,5 @@ def listen(settings: Settings) -> socket.socket:
     except OSError as error:
         problem = f"cannot serve on {host}:{port}: {error.strerror}; choose another api_port or api_host"
         raise SurpriseError(problem) from None
-    shown = f"[{host}]" if ":" in host else host
-    logger.info("listening", url=f"http://{shown}:{listener.getsockname()[1]}")
+    logger.info("listening", url=f"http://{join_address(host, listener.getsockname()[1])}")
     return listener

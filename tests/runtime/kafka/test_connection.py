@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
-from stream.local.ports import free_port
+from stream.local.servers import free_port
 from stream.runtime.compat.clients import cancel_sending, connection_options, network_client
 from stream.runtime.kafka.connection import KafkaUnusableError, client_options, security_options, started
 from stream.settings import Settings

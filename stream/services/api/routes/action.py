@@ -8,15 +8,14 @@ from fastapi import HTTPException, Request, Response
 
 from stream.analytics.entries import as_stored
 from stream.errors import RejectedError
-from stream.ingest.adapters import MAX_BUNDLE_BYTES
+from stream.ingest.loose_json import MAX_BUNDLE_BYTES
 from stream.ingest.records import Reading, unpack
 from stream.schema.episode import Episode
 from stream.schema.outputs import Rejected, Scored, Tick
 from stream.services.api.access import NamedTenant
 from stream.services.api.backend import Backend, Connected
+from stream.services.api.bodies import Router, json_body, json_of, json_reply, read_body
 from stream.services.api.intake import FOREIGN_TENANT, Admitted, Answer, EpisodeKey
-from stream.services.api.names import read_body
-from stream.services.api.schemas import Router, json_body, json_of, json_reply
 
 _SMALL_BODY_BYTES = 64 * 1024
 _STATUS_OF_CAUSE = {FOREIGN_TENANT: 403, "too_large": 413}

@@ -13,8 +13,8 @@ from stream.analytics.totals import agent_counts, latest_names, slot_counts
 from stream.schema.outputs import Depth
 from stream.services.api.access import NamedTenant, Tenant, TokenTenant
 from stream.services.api.backend import Connected
-from stream.services.api.names import MOST_NAMES, AgentFilter, AgentId, NamedDays, Zone
-from stream.services.api.schemas import Router
+from stream.services.api.bodies import Router
+from stream.services.api.parameters import MOST_NAMES, AgentFilter, AgentId, NamedDays, Zone
 
 _SIGNAL_TYPES = (
     "prediction_error",

@@ -19,8 +19,8 @@ from stream.schema.feedback import LabelSource, label_key
 from stream.schema.outputs import MemoryAction, Scored, Tick
 from stream.services.api.access import Tenant
 from stream.services.api.backend import Connected
-from stream.services.api.names import AgentFilter, AnyDays, EpisodeId, UserFilter, or_today
-from stream.services.api.schemas import AboutDays, Router
+from stream.services.api.bodies import AboutDays, Router
+from stream.services.api.parameters import AgentFilter, AnyDays, EpisodeId, UserFilter, or_today
 
 _MOST_EPISODES = 500
 # A page ends early once it is this large.

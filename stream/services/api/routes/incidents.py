@@ -14,8 +14,8 @@ from stream.analytics.tables import Scope
 from stream.runtime.kafka.connection import TIMEOUT_SECONDS
 from stream.services.api.access import Tenant
 from stream.services.api.backend import Connected
-from stream.services.api.names import AgentFilter, NamedDays, read_json
-from stream.services.api.schemas import AboutDays, Router, json_body
+from stream.services.api.bodies import AboutDays, Router, json_body, read_json
+from stream.services.api.parameters import AgentFilter, NamedDays
 
 router = Router(tags=["incidents"])
 

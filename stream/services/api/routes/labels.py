@@ -23,8 +23,8 @@ from stream.schema.outputs import MemoryAction, Scored
 from stream.scoring.training.sample import MAX_LABELLED
 from stream.services.api.access import NamedTenant, Tenant
 from stream.services.api.backend import Backend, Connected
-from stream.services.api.names import AgentFilter, NamedDays, UserFilter, read_json
-from stream.services.api.schemas import Router, json_body
+from stream.services.api.bodies import Router, json_body, read_json
+from stream.services.api.parameters import AgentFilter, NamedDays, UserFilter
 
 _FEEDBACK = counter(
     "surprise_feedback",

@@ -11,8 +11,8 @@ from stream.schema.episode import user_name
 from stream.schema.lessons import Lesson, Status
 from stream.services.api.access import Tenant
 from stream.services.api.backend import RETRY_SOON, Connected
-from stream.services.api.names import AgentFilter, AgentId
-from stream.services.api.schemas import Router
+from stream.services.api.bodies import Router
+from stream.services.api.parameters import AgentFilter, AgentId
 
 _LOST = "Redis has lost the lessons; a running `reflector` loads them again"
 

@@ -13,8 +13,8 @@ from stream.schema.limits import MAX_NAME_LENGTH
 from stream.schema.memories import Correction, Memory, MemoryStatus
 from stream.services.api.access import Tenant
 from stream.services.api.backend import Backend, Connected
-from stream.services.api.names import MOST_NAMES, AgentFilter, read_json
-from stream.services.api.schemas import Router, json_body, json_of, json_reply
+from stream.services.api.bodies import Router, json_body, json_of, json_reply, read_json
+from stream.services.api.parameters import MOST_NAMES, AgentFilter
 
 _PATH = "/users/{user_id:text}/memories"
 _MOST_MEMORIES = 100_000

@@ -17,8 +17,8 @@ from stream.analytics.totals import SCORES, SlotTotals, slot_totals
 from stream.schema.outputs import KEY_MOMENT, Scored
 from stream.services.api.access import Tenant
 from stream.services.api.backend import Connected
-from stream.services.api.names import AgentFilter, NamedDays
-from stream.services.api.schemas import AboutDays, Router
+from stream.services.api.bodies import AboutDays, Router
+from stream.services.api.parameters import AgentFilter, NamedDays
 
 _CONTENT_LENGTH = 100
 _NAMES = "id", "agent_id", "user_id", "created_at", "content"

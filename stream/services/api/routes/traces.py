@@ -15,15 +15,15 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from stream.errors import RejectedError
-from stream.ingest.adapters import MAX_BUNDLE_BYTES
+from stream.ingest.loose_json import MAX_BUNDLE_BYTES
 from stream.ingest.otlp import Export, read_export
 from stream.runtime.compat.outbox import Outgoing
 from stream.runtime.kafka.traces import trace_records
 from stream.runtime.probes import counter
 from stream.services.api.access import NamedTenant
 from stream.services.api.backend import Backend, Connected
+from stream.services.api.bodies import read_body
 from stream.services.api.intake import Admission, Admitted
-from stream.services.api.names import read_body
 
 _JSON, _PROTOBUF = "application/json", "application/x-protobuf"
 _BODY = {"requestBody": {"content": {_PROTOBUF: {}, _JSON: {"schema": {"type": "object"}}}}}

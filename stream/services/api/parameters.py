@@ -1,17 +1,11 @@
-"""What routes read from a request: names, days and bodies."""
+"""The parameters that routes share: names, ids and days."""
 
-import asyncio
-import codecs
-import gzip
-import io
-import zlib
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cache
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
-import msgspec
-from fastapi import Depends, HTTPException, Path, Query, Request
+from fastapi import Depends, HTTPException, Path, Query
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from stream.analytics.entries import key_at, local_time
@@ -22,7 +16,6 @@ from stream.schema.times import parse_day
 
 # The most tenants or agents that a reply lists.
 MOST_NAMES = 1_000
-_MOST_JSON_BYTES = 2**20
 _IN_PLACE = "Replaces the one in the path, for which `-` may then stand."
 
 
@@ -171,51 +164,3 @@ async def _named_days(days: AnyDays) -> LocalDays:
 
 
 NamedDays = Annotated[LocalDays, Depends(_named_days)]
-
-
-async def read_json(request: Request, kind: Any, wanted: str, empty: object = None) -> Any:
-    """Return a small body as `kind`, or answer 422 with what is `wanted`. `empty` stands for no body."""
-    body = (await read_body(request, _MOST_JSON_BYTES)).removeprefix(codecs.BOM_UTF8)
-    if empty is not None and not body.strip():
-        return empty
-    try:
-        given, known = msgspec.json.decode(body), getattr(kind, "__struct_fields__", ())
-        if known and isinstance(given, dict) and (unknown := sorted(given.keys() - known)):
-            raise ValueError(f"{unknown[0]:.60}: there is no such field, but only {', '.join(known)}")
-        return msgspec.convert(given, kind, strict=False)
-    except (ValueError, RecursionError) as error:
-        raise HTTPException(422, f"{error!s:.300}; send {wanted}") from None
-
-
-async def read_body(request: Request, limit: int) -> bytes:
-    """Return the body, of which `limit` bounds the size both before and after decompression."""
-    too_large = HTTPException(413, f"the body has over {limit:,} bytes; send it in smaller parts")
-    encoding = request.headers.get("content-encoding", "").strip().lower() or "identity"
-    if encoding not in ("identity", "gzip", "deflate"):
-        raise HTTPException(415, f"Content-Encoding: {encoding!r:.40} is not read; send gzip or deflate")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    received = bytearray()
-    async for chunk in request.stream():
-        received += chunk
-        if len(received) > limit:
-            raise too_large
-    if encoding == "identity":
-        return bytes(received)
-    try:
-        body = await asyncio.to_thread(_inflate, received, encoding, limit + 1)
-    except (OSError, EOFError, zlib.error):
-        raise HTTPException(400, f"the body is not whole {encoding}, as Content-Encoding says") from None
-    if len(body) > limit:
-        raise too_large
-    return body
-
-
-def _inflate(packed: bytearray, encoding: str, most: int) -> bytes:
-    if encoding == "gzip":
-        return gzip.GzipFile(fileobj=io.BytesIO(packed)).read(most)
-    inflater = zlib.decompressobj()
-    body = inflater.decompress(packed, most)
-    if len(body) < most and not inflater.eof:
-        raise EOFError
-    return body
