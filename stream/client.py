@@ -10,7 +10,7 @@ from aiokafka import TopicPartition
 from stream.errors import SurpriseError
 from stream.runtime.kafka.catalog import Catalog, establish_layout
 from stream.runtime.kafka.log import open_log, read_as_group
-from stream.runtime.kafka.sender import EpisodeSender, open_sender
+from stream.runtime.kafka.producer import EpisodeSender, open_sender
 from stream.runtime.kafka.topics import Topics
 from stream.schema.decoding import EpisodeLike, decode_episode, encode_episode
 from stream.schema.episode import name_or_default

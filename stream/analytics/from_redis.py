@@ -95,7 +95,7 @@ class RedisBlock(NamedTuple):
     key: str
     tenant: str
     agent_id: str
-    number: int
+    start: int  # its first key
     written_ms: int
     rows: bytes
     summaries: dict[str, bytes]
@@ -145,7 +145,7 @@ class RedisAnalytics:
                     key,
                     tenant,
                     normal_name(agent_id.decode()),
-                    int(number),
+                    int(number) * _BLOCK_SLOTS * SLOT,
                     int(time.time() * 1000) - age_ms,
                     rows or b"",
                     {"surprise": surprise, "novelty": novelty},
@@ -172,48 +172,50 @@ def carry_over(connection: sa.Connection, block: RedisBlock) -> None:
     if rows_with(connection, DONE, [step]):
         return
     replace_rows(connection, DONE, [], [(step, 0)])
-    tenant, agent, first_slot = (
-        id_of(block.tenant, None),
-        id_of(block.tenant, block.agent_id),
-        block.number * _BLOCK_SLOTS,
-    )
+    added, listed = _sums_and_top_rows(block)
+    if not added["surprise"][0]:
+        return
+    totals.add_cells(connection, added)
+    writer.note_activity(connection, [(block.tenant, block.agent_id, block.start // DAY, block.written_ms)])
+    incidents = msgspec.msgpack.decode(block.incidents, type=dict[str, _Tally]) if block.incidents else {}
+    rows = _stand_ins(block, listed, incidents)
+    episodes.add_episodes(connection, rows)
+    tallies = Tallies(connection)
+    tallies.add(rows)
+    _count_incidents(tallies, block, incidents)
+    tallies.save()
+    episodes.add_ticks(connection, [_tick(block, raw) for raw in block.recent_ticks])
+
+
+def _sums_and_top_rows(block: RedisBlock) -> tuple[dict[str, tuple[list[totals.Place], totals.Numbers]], Any]:
+    tenant, agent = id_of(block.tenant, None), id_of(block.tenant, block.agent_id)
     unfolded = np.frombuffer(block.rows, _ROW)
     added, listed = {}, [unfolded]
     for measure, cells in totals.cells_of(unfolded["scores"].astype(np.int64)).items():
         raw = block.summaries[measure] or bytes(_HEADER.itemsize)
-        listed.append(
-            np.frombuffer(raw, _ROW, np.frombuffer(raw, _HEADER, 1)["leaders"][0], _HEADER.itemsize)
-        )
-        folded = np.frombuffer(raw, _CELL, offset=_HEADER.itemsize + listed[-1].nbytes)
+        top = np.frombuffer(raw, _ROW, np.frombuffer(raw, _HEADER, 1)["leaders"][0], _HEADER.itemsize)
+        folded = np.frombuffer(raw, _CELL, offset=_HEADER.itemsize + top.nbytes)
         slots = [*(unfolded["ms"] // (SLOT // _MS)).tolist(), *folded["slot"].tolist()]
         sums = np.column_stack([folded[name].astype(np.int64) for name in ("hundredth", "count", "sums")])
-        added[measure] = [(tenant, agent, first_slot + slot) for slot in slots], np.concatenate([cells, sums])
-    if not added["surprise"][0]:
-        return
-    totals.add_cells(connection, added)
-    writer.note_activity(
-        connection, [(block.tenant, block.agent_id, first_slot * SLOT // DAY, block.written_ms)]
-    )
-    incidents = msgspec.msgpack.decode(block.incidents, type=dict[str, _Tally]) if block.incidents else {}
-    rows = _stand_ins(block, np.concatenate(listed), incidents)
-    episodes.add_episodes(connection, rows)
-    tallies = Tallies(connection)
-    tallies.add(rows)
-    counted = [
-        (key, figures)
-        for incident, (_, by_slot, _, _) in incidents.items()
-        for slot, figures in by_slot.items()
-        for key in TallyKey(
-            agent, tenant, first_slot + slot, label_id("incident", block.tenant, incident) or 0
-        ).with_tenant()
-    ]
+        places = [(tenant, agent, block.start // SLOT + slot) for slot in slots]
+        added[measure] = places, np.concatenate([cells, sums])
+        listed.append(top)
+    return added, np.concatenate(listed)
+
+
+def _count_incidents(tallies: Tallies, block: RedisBlock, incidents: dict[str, _Tally]) -> None:
+    scopes = id_of(block.tenant, block.agent_id), id_of(block.tenant, None)
+    counted: list[tuple[TallyKey, Any]] = []
+    for incident, (_, by_slot, _, _) in incidents.items():
+        number = label_id("incident", block.tenant, incident) or 0
+        for slot, figures in by_slot.items():
+            keys = TallyKey(*scopes, block.start // SLOT + slot, number).with_tenant()
+            counted += [(key, figures) for key in keys]
     held = tallies.load([key for key, _ in counted])
     for key, (count, surprise, _, last_ms) in counted:
         held[key].carried += count
         held[key].peak = max(held[key].peak, round(surprise * MILLION))
-        held[key].last = max(held[key].last, first_slot * SLOT + last_ms * _MS)
-    tallies.save()
-    episodes.add_ticks(connection, [_tick(block, raw) for raw in block.recent_ticks])
+        held[key].last = max(held[key].last, block.start + last_ms * _MS)
 
 
 def _stand_ins(block: RedisBlock, listed: Any, incidents: dict[str, _Tally]) -> list[EpisodeRow]:
@@ -232,7 +234,7 @@ def _stand_ins(block: RedisBlock, listed: Any, incidents: dict[str, _Tally]) -> 
             id=text.id,
             tenant=block.tenant,
             agent_id=block.agent_id,
-            created_at=time_of(block.number * _BLOCK_SLOTS * SLOT + ms * _MS),
+            created_at=time_of(block.start + ms * _MS),
             user_id=text.user_id,
         )
         return EpisodeRow.of(scored, msgspec.json.encode(scored), text.published_ms, kind)
@@ -254,19 +256,15 @@ def _stand_ins(block: RedisBlock, listed: Any, incidents: dict[str, _Tally]) -> 
 
 def _tick(block: RedisBlock, raw: bytes) -> TickRow:
     held = msgspec.msgpack.decode(raw, type=_Tick)
-    names: dict[str, Any] = {
-        "id": "",
-        "tenant": block.tenant,
-        "agent_id": block.agent_id,
-        "user_id": held.user_id,
-    }
-    signals = list(map(SignalIn, held.signal_types))
     tick = TickIn(
         held.novelty_level,
         held.reflection_depth,
-        signals,
+        list(map(SignalIn, held.signal_types)),
         schema_version=1,
+        id="",
+        tenant=block.tenant,
+        agent_id=block.agent_id,
         created_at=held.created_at,
-        **names,
+        user_id=held.user_id,
     )
     return replace(TickRow.of(tick, msgspec.json.encode(tick), held.published_ms), name=None)

@@ -9,42 +9,31 @@ import typer
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from msgspec.structs import astuple, replace
-from rich.table import Column, Table
+from rich.table import Table
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from stream.arrays import Flags, Floats
 from stream.errors import SurpriseError
-from stream.library.evaluation import (
-    Figures,
-    GateErrors,
-    check_folder,
-    estimated_precision,
-    figures_of,
-    gate_errors,
-    mean_of,
-    measure_named,
-    read_set,
-    score_set,
-    surprise_labels,
-    train_set,
-)
+from stream.library import evaluation
 from stream.schema.outputs import KEY_MOMENT
 from stream.scoring.engine import Engine
 from stream.settings import Settings
 from stream.terminal import out, plain, print_lines, print_table, progress_bar, tell
 
-_HEADERS = (
-    "labels",
-    "share\ntrue",
-    "AUROC",
-    "avg.\nprec.",
-    "prec.\nat 0.7",
-    "recall\nat 0.7",
-    "prec.\ntop 10",
-    "flagged",
-    "routine\nflagged",
-    "true\nkept",
-)
+# The header and the format of each of a set's figures.
+_COLUMNS = {
+    "episodes": ("labels", ","),
+    "positives": ("share\ntrue", ".0%"),
+    "auroc": ("AUROC", ".3f"),
+    "average_precision": ("avg.\nprec.", ".3f"),
+    "precision": ("prec.\nat 0.7", ".0%"),
+    "recall": ("recall\nat 0.7", ".0%"),
+    "top_ten": ("prec.\ntop 10", ".0%"),
+    "flagged": ("flagged", ".1%"),
+    "routine_flagged": ("routine\nflagged", ".1%"),
+    "kept": ("true\nkept", ".0%"),
+}
+_GATE_HEADERS = "wrong\nupdates", "needed,\nskipped", "updates\nmissed", "idle,\nkept", "all\nkept"
 
 
 def evaluate(
@@ -69,32 +58,32 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines instead of a table.")] = False,
 ) -> None:
     """It trains on each set's history, and then scores the set."""
-    score_of = measure_named(measure)
+    score_of = evaluation.measure_named(measure)
     check_plot_name(plot)
     for folder in folders:
-        check_folder(folder)
+        evaluation.check_folder(folder)
     names = [folder.resolve().name for folder in folders]
     named = dict(zip(names if len(set(names)) == len(names) else map(str, folders), folders, strict=True))
     engine, results, rows, errors, estimates = Engine(settings), {}, [], [], []
     with progress_bar() as progress:
         for name, folder in progress.track(named.items(), description="Evaluating"):
-            data = read_set(engine, folder, keep_trace=keep_trace).with_feedback(feedback)
-            baselines = train_set(engine, data, settings.training_days)
-            judged = score_set(engine, data, baselines)
-            ranked, labels = surprise_labels(judged)
+            data = evaluation.read_set(engine, folder, keep_trace=keep_trace).with_feedback(feedback)
+            baselines = evaluation.train_set(engine, data, settings.training_days)
+            judged = evaluation.score_set(engine, data, baselines)
+            ranked, labels = evaluation.surprise_labels(judged)
             if ranked:
                 results[name] = np.array(list(map(score_of, ranked))), labels
-                rows.append(figures_of(name, *results[name], budget))
+                rows.append(evaluation.figures_of(name, *results[name], budget))
             if ranked and measure == "surprise":
-                rows[-1] = replace(rows[-1], estimated_precision=estimated_precision(baselines))
+                rows[-1] = replace(rows[-1], estimated_precision=evaluation.estimated_precision(baselines))
                 estimates += [(name, each.calibration.estimate) for each in baselines.values()]
             if actions := [
                 (it.memory_action, label.memory_action) for it, label in judged if label.memory_action
             ]:
-                errors.append(gate_errors(name, *zip(*actions, strict=True)))
+                errors.append(evaluation.gate_errors(name, *zip(*actions, strict=True)))
 
     title = f"{measure} with {feedback} labels" if feedback else f"{measure} without labels"
-    rows += [mean_of(rows)] if len(rows) > 1 else []
+    rows += [evaluation.mean_of(rows)] if len(rows) > 1 else []
     if as_json:
         print_lines([*rows, *errors])
     else:
@@ -110,37 +99,20 @@ def evaluate(
         tell(f"Saved the curves to {plot}.")
 
 
-def print_figures(rows: Iterable[Figures], title: str) -> None:
-    columns = [
-        Column("set", overflow="fold"),
-        *(Column(it, justify="right", no_wrap=True) for it in _HEADERS),
-    ]
-    table = Table(*columns, title=plain(title, "bold"), title_justify="left", box=None, padding=(0, 1, 0, 0))
+def print_figures(rows: Iterable[evaluation.Figures], title: str) -> None:
+    table = Table(title=plain(title, "bold"), title_justify="left", box=None, padding=(0, 1, 0, 0))
+    table.add_column("set", overflow="fold")
+    for header, _ in _COLUMNS.values():
+        table.add_column(header, justify="right", no_wrap=True)
     for row in rows:
-        table.add_row(
-            plain(row.name),
-            f"{row.episodes:,}",
-            _shown(row.positives, ".0%"),
-            *(_shown(value, ".3f") for value in (row.auroc, row.average_precision)),
-            *(_shown(value, ".0%") for value in (row.precision, row.recall, row.top_ten)),
-            *(_shown(value, ".1%") for value in (row.flagged, row.routine_flagged)),
-            _shown(row.kept, ".0%"),
-        )
+        cells = (_shown(getattr(row, field), form) for field, (_, form) in _COLUMNS.items())
+        table.add_row(plain(row.name), *cells)
     out.print(table)
 
 
-def print_gate_errors(rows: Iterable[GateErrors]) -> None:
-    headers = (
-        "set",
-        "labels",
-        "wrong\nupdates",
-        "needed,\nskipped",
-        "updates\nmissed",
-        "idle,\nkept",
-        "all\nkept",
-    )
+def print_gate_errors(rows: Iterable[evaluation.GateErrors]) -> None:
     shown = [[row.name, f"{row.episodes:,}", *(_shown(it, ".0%") for it in astuple(row)[2:])] for row in rows]
-    print_table(headers, shown, "The memory gate's errors, the costliest first")
+    print_table(["set", "labels", *_GATE_HEADERS], shown, "The memory gate's errors, the costliest first")
 
 
 def _shown(value: float | None, form: str) -> str:

@@ -3,7 +3,7 @@
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, BinaryIO, Literal
+from typing import TYPE_CHECKING, Annotated, BinaryIO, Literal
 
 import msgspec
 import typer
@@ -20,12 +20,14 @@ from stream.cli.overview import Overview
 from stream.errors import SurpriseError
 from stream.ingest.adapters import Reading
 from stream.ingest.files import FileOptions
-from stream.lessons.file_judge import FileJudge
-from stream.library.scoring import Learner, OfflineScoring
+from stream.library.scoring import Learner, OfflineResults, OfflineScoring
 from stream.library.training import load_baselines
 from stream.scoring.engine import Engine
 from stream.settings import Settings
 from stream.terminal import counted, out, print_lines, print_scored, progress_bar, tell
+
+if TYPE_CHECKING:
+    from stream.lessons.file_judge import FileJudge
 
 DEFAULT_VERDICTS = Path("verdicts.jsonl")
 DEFAULT_BUDGET = 100
@@ -74,41 +76,57 @@ def score(
         Engine(settings),
         {each.tenant: each for each in load_baselines(baseline)} if baseline else Learner(settings),
     )
-    as_table, repeats, tenants, overview = sys.stdout.isatty(), 0, set[str](), Overview()
+    printer = _Printer(by_session=by == "session")
     with ExitStack() as stack:
         tick_file = _open_output(stack, ticks)
         bad = BadRecords(files[0], _open_output(stack, rejects))
         progress = stack.enter_context(progress_bar(shown=by == "session" or not out.is_terminal))
         for batch in scoring.score(counted(progress, records, "Scoring")):
-            if as_table or by == "session":
-                overview.add(batch.scored, batch.ticks)
-            if by == "episode" and as_table and batch.scored:
-                print_scored(batch.scored, header=not tenants)
-            elif by == "episode":
-                print_lines(batch.scored)
+            printer.add(batch)
             if tick_file:
                 tick_file.write(msgspec.json.Encoder().encode_lines(batch.ticks))
             if judging:
                 judging.show(batch.scored, batch.ticks)
             for each in batch.bad:
                 bad.report(each)
-            repeats += batch.repeats
-            tenants.update(episode.tenant for episode in batch.scored)
-    if by == "session" and as_table:
-        overview.show_sessions()
-    elif by == "session":
-        print_lines(overview.sessions())
-    if by == "session" and overview.without_session:
-        tell(f"{overview.without_session:,} episodes have no session; add --map session_id=SOURCE.")
-    if repeats:
-        tell(f"Left out {repeats:,} that repeat an id which their agent had just sent.")
-    if baseline and (missing := sorted(tenants - scoring.baselines.keys())):
+    printer.finish()
+    if baseline and (missing := sorted(printer.tenants - scoring.baselines.keys())):
         tell(f"{baseline} has no baseline for {', '.join(map(repr, missing[:5]))}; scored as new.")
     if judging:
-        run_judge(judging)
-    if as_table:
-        overview.show_incidents()
+        judging.run()
+    if printer.as_table:
+        printer.overview.show_incidents()
     bad.fail_if_any()
+
+
+class _Printer:
+    """Prints episodes as they are scored or sessions at the end, as a table or as JSON Lines."""
+
+    def __init__(self, by_session: bool) -> None:
+        self._by_session, self._repeats = by_session, 0
+        self.as_table, self.overview, self.tenants = sys.stdout.isatty(), Overview(), set[str]()
+
+    def add(self, batch: OfflineResults) -> None:
+        if self.as_table or self._by_session:
+            self.overview.add(batch.scored, batch.ticks)
+        if batch.scored and not self._by_session:
+            if self.as_table:
+                print_scored(batch.scored, header=not self.tenants)
+            else:
+                print_lines(batch.scored)
+        self._repeats += batch.repeats
+        self.tenants.update(episode.tenant for episode in batch.scored)
+
+    def finish(self) -> None:
+        if self._by_session:
+            if self.as_table:
+                self.overview.show_sessions()
+            else:
+                print_lines(self.overview.sessions())
+            if count := self.overview.without_session:
+                tell(f"{count:,} episodes have no session; add --map session_id=SOURCE.")
+        if self._repeats:
+            tell(f"Left out {self._repeats:,} that repeat an id which their agent had just sent.")
 
 
 def _open_output(stack: ExitStack, path: Path | None) -> BinaryIO | None:
@@ -123,20 +141,8 @@ def open_judge(
         if verdicts or budget:
             raise SurpriseError("--verdicts and --judge-budget are for the judge; add --judge")
         return None
+    from stream.lessons.file_judge import FileJudge  # Its HTTP client is slow to import.
+
     path = verdicts or DEFAULT_VERDICTS
     check_output(path, others)
-    judge = FileJudge(settings, budget or DEFAULT_BUDGET, path)
-    path.open("ab").close()
-    return judge
-
-
-def run_judge(judge: "FileJudge") -> None:
-    with progress_bar() as progress:
-        judge.run(lambda cases: iter(progress.track(cases, description="Judging")))
-    for why, count in judge.failures.most_common(3):
-        tell(f"No verdict for {count:,}: {why}")
-    if judge.failures and not (judge.verdicts or judge.reused):
-        raise SurpriseError("the judge gave no verdict; try another llm_model, or other llm_options")
-    surprising = sum(verdict.surprising for verdict in judge.verdicts)
-    kept = f"; {judge.reused:,} were there already" if judge.reused else ""
-    tell(f"Added {len(judge.verdicts):,} verdicts to {judge.path}, {surprising:,} of them surprising{kept}.")
+    return FileJudge(settings, budget or DEFAULT_BUDGET, path)

@@ -20,7 +20,7 @@ from stream.library.intake import checked_episodes
 from stream.library.spool import Spool
 from stream.library.training import train_records
 from stream.runtime.deployment import Deployment, open_deployment, operate
-from stream.runtime.kafka.sender import open_sender
+from stream.runtime.kafka.producer import open_sender
 from stream.runtime.outages import run_command
 from stream.schema.episode import AcceptedEpisode
 from stream.scoring.baseline import Baseline

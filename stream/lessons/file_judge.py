@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
@@ -15,22 +15,23 @@ from stream.lessons.llm import Llm, MisconfiguredError, NoAnswerError
 from stream.lessons.prompts import judge_question
 from stream.schema.outputs import Scored, Tick, Verdict
 from stream.settings.services import LlmSettings
+from stream.terminal import progress_bar, tell
 
 
 class FileJudge:
     """`show` it every episode, then `run` it. A verdict that `path` holds is not paid for again."""
 
     def __init__(self, settings: LlmSettings, budget: int, path: Path) -> None:
-        self._llm, self._budget, self.path = Llm(settings), budget, path
+        self._llm, self._budget, self._path = Llm(settings), budget, path
         self._concurrency = settings.llm_concurrency
         self._known = _read_verdicts(path)
+        path.open("ab").close()  # A path that cannot be written fails before any scoring.
         self._shortlist = Shortlist[Case](budget)
         self._earlier = defaultdict[tuple[str | int | None, ...], deque[JudgedEpisode]](
             lambda: deque(maxlen=EARLIER_EPISODES)
         )
-        self.verdicts: list[Verdict] = []
-        self.reused = 0
-        self.failures = Counter[str]()
+        self._verdicts: list[Verdict] = []
+        self._failures = Counter[str]()
 
     def show(self, scored: Iterable[Scored], ticks: Iterable[Tick]) -> None:
         for episode in map(JudgedEpisode.from_outputs, scored, ticks):
@@ -39,15 +40,22 @@ class FileJudge:
                 self._shortlist.offer(episode.tenant, episode.priority, Case(episode, tuple(earlier)))
             earlier.append(episode)
 
-    def run(self, watched: Callable[[list[Case]], Iterator[Case]] = iter) -> None:
-        """Judge the sample. Raise SurpriseError if the endpoint is misconfigured or stays down."""
+    def run(self) -> None:
+        """Judge the sample, and say how it went. Raise SurpriseError if the endpoint is of no use."""
         sample = list(islice(iter(self._shortlist.take, None), self._budget))
         # A verdict without a user is for whoever has that id, as any label is.
         new = [case for case in sample if self._known.isdisjoint(_names_of(case.episode))]
-        self.reused = len(sample) - len(new)
-        with self.path.open("a+b") as file:
+        with self._path.open("a+b") as file, progress_bar() as progress:
             _end_line(file)
-            asyncio.run(self._judge_all(watched(new), file))
+            asyncio.run(self._judge_all(iter(progress.track(new, description="Judging")), file))
+        for why, count in self._failures.most_common(3):
+            tell(f"No verdict for {count:,}: {why}")
+        added, reused = self._verdicts, len(sample) - len(new)
+        if self._failures and not (added or reused):
+            raise SurpriseError("the judge gave no verdict; try another llm_model, or other llm_options")
+        surprising = sum(verdict.surprising for verdict in added)
+        kept = f"; {reused:,} were there already" if reused else ""
+        tell(f"Added {len(added):,} verdicts to {self._path}, {surprising:,} of them surprising{kept}.")
 
     async def _judge_all(self, cases: Iterator[Case], file: BinaryIO) -> None:
         fatal: list[NoAnswerError] = []
@@ -57,18 +65,18 @@ class FileJudge:
                 try:
                     verdict = case.verdict(await self._llm.ask(judge_question(case)), self._llm.model)
                 except NoAnswerError as error:
-                    self.failures[str(error)] += 1
+                    self._failures[str(error)] += 1
                     if isinstance(error, MisconfiguredError) or self._llm.is_down:
                         fatal.append(error)
                 else:
-                    self.verdicts.append(verdict)
+                    self._verdicts.append(verdict)
                     file.write(msgspec.json.encode(verdict) + b"\n")
                     file.flush()
 
         async with self._llm:
             await asyncio.gather(*(work() for _ in range(self._concurrency)))
         if fatal:
-            raise SurpriseError(f"{fatal[0]}. The verdicts so far are in {self.path}; run it again to go on")
+            raise SurpriseError(f"{fatal[0]}. The verdicts so far are in {self._path}; run it again to go on")
 
 
 def _names_of(episode: JudgedEpisode) -> list[tuple[str, str, str | None, str]]:

@@ -33,15 +33,16 @@ class Label(msgspec.Struct):
         )
         self.user_id = user_name(self.user_id)
 
-    def among(self, senders: Iterable[Sender]) -> list[Sender]:
-        """Return the senders of its id that it fits. Without a `user_id`, one that has none is preferred."""
-        named = self.tenant, self.agent_id, self.user_id
-        fitting = [
-            sender
-            for sender in senders
-            if all(given in (None, actual) for given, actual in zip(named, sender, strict=True))
-        ]
-        return [each for each in fitting if each[2] is None or (*each[:2], None) not in fitting]
+
+def fitting(senders: Iterable[Sender], tenant: object, agent_id: object, user_id: object) -> list[Sender]:
+    """Return the senders with the names that are given. Without a `user_id`, one with none is preferred."""
+    named = tenant, agent_id, user_id
+    found = [
+        sender
+        for sender in senders
+        if all(given in (None, actual) for given, actual in zip(named, sender, strict=True))
+    ]
+    return [each for each in found if each[2] is None or (*each[:2], None) not in found]
 
 
 def decode_labels(records: Iterable[FileRecord], source: str) -> list[Label]:
@@ -76,7 +77,7 @@ class LabelMatcher:
         by_tenant: defaultdict[str, dict[LabelKey, Judgement]] = defaultdict(dict)
         unmatched = []
         for label in self._labels:
-            senders = label.among(self._senders[str(label.id)])
+            senders = fitting(self._senders[str(label.id)], label.tenant, label.agent_id, label.user_id)
             if len(senders) > 1:
                 raise SurpriseError(
                     f"the label for {label.id!r} fits {len(senders)} episodes; "

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 from contextlib import aclosing
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,11 +9,13 @@ from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import typer
+from rich.progress import Progress
 
 from stream.client import Client
 from stream.errors import SurpriseError
+from stream.local.process import ChildProcess
 from stream.local.servers import LOOPBACK, free_port, require_free_port
-from stream.local.stack import SERVICES, check_running, local_stack, until_interrupted, watch
+from stream.local.stack import SERVICES, local_stack, until_interrupted, watch
 from stream.runtime.deployment import Deployment, open_deployment
 from stream.runtime.outages import run_command
 from stream.runtime.service import alongside
@@ -48,14 +49,7 @@ def demo(
         local_stack(settings, Path(folder), SERVICES, tell) as processes,
     ):
         with progress_bar() as progress:
-            task = progress.add_task("Streaming the sample", total=None)
-            scored = run_command(
-                stream_sample(
-                    settings,
-                    lambda done, total: progress.update(task, completed=done, total=total),
-                    lambda: check_running(processes),
-                )
-            )
+            scored = run_command(_stream(settings, processes, progress))
         print_scored(_top([each for each in scored if each.agent_id != TALKING_AGENT]), "\nTop surprises")
         key_moments = sum(episode.key_moment for episode in scored)
         out.print(plain(f"\n{key_moments} of {len(scored)} episodes were key moments."))
@@ -63,7 +57,7 @@ def demo(
         if keep:
             tell(f"The page is at {settings.local_page}")
             tell(f"Kafka is at {settings.kafka}. Ctrl-C stops everything.")
-            watch(processes)
+            asyncio.run(watch(processes))
 
 
 def _top(scored: list[Scored]) -> list[Scored]:
@@ -106,14 +100,13 @@ def _on_free_ports(settings: Settings) -> Settings:
     return Settings(**settings.model_dump(exclude_unset=True) | moved)
 
 
-async def stream_sample(
-    settings: Settings, report: Callable[[int, int], None], check_services: Callable[[], None]
-) -> list[Scored]:
-    """Send the sample and return its scored episodes. Call `report` with the number scored and the total."""
+async def _stream(settings: Settings, processes: list[ChildProcess], progress: Progress) -> list[Scored]:
+    """Send the sample, and return its scored episodes."""
     episodes = sample_episodes(datetime.now(UTC))
+    task = progress.add_task("Streaming the sample", total=len(episodes))
     scored: list[Scored] = []
     async with (
-        alongside(_keep_checking(check_services)),
+        alongside(watch(processes)),
         open_deployment(settings) as deployment,
         Client(settings) as client,
         aclosing(client.scored()) as results,
@@ -127,7 +120,7 @@ async def stream_sample(
                         await client.send(episode)
                     for _ in step:
                         scored.append(await anext(results))
-                        report(len(scored), len(episodes))
+                        progress.advance(task)
                     await _until_trained(deployment, len(scored))
             except TimeoutError:
                 raise SurpriseError(f"the demo stalled after {len(scored)} episodes") from None
@@ -145,9 +138,3 @@ async def _until_trained(deployment: Deployment, seen: int) -> None:
         if not is_due(last, seen, time.time()):
             return
         await asyncio.sleep(0.1)
-
-
-async def _keep_checking(check_services: Callable[[], None]) -> None:
-    while True:
-        check_services()
-        await asyncio.sleep(0.2)

@@ -4,7 +4,6 @@ import asyncio
 import os
 import signal
 import sys
-import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -73,17 +72,13 @@ def local_stack(
         yield [redis, kafka, *processes]
 
 
-def check_running(processes: Sequence[ChildProcess]) -> None:
-    for process in processes:
-        if not process.is_running:
-            raise process.failure(f"exited with code {process.exit_code}")
-
-
-def watch(processes: Sequence[ChildProcess]) -> NoReturn:
+async def watch(processes: Sequence[ChildProcess]) -> NoReturn:
     """Raise SurpriseError as soon as one of the processes exits."""
     while True:
-        check_running(processes)
-        time.sleep(0.2)
+        for process in processes:
+            if not process.is_running:
+                raise process.failure(f"exited with code {process.exit_code}")
+        await asyncio.sleep(0.2)
 
 
 def create_topics(settings: Settings) -> None:
@@ -130,7 +125,7 @@ def up(
         if not services_only and settings.api_port:
             tell(f"The page is at {settings.local_page}")
         print("ready", flush=True)
-        watch(processes)
+        asyncio.run(watch(processes))
 
 
 @contextmanager

@@ -1,23 +1,18 @@
 """Running the checks. One that cannot finish is a finding, and the others go on."""
 
 import asyncio
-import shutil
 from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
-import sqlalchemy as sa
 import typer
 from redis.exceptions import TimeoutError as RedisTimeoutError
 
-from stream.admin.doctor import Finding, Report, fail, from_message, ok, warn
+from stream.admin.doctor import Finding, Report, from_message, ok, warn
 from stream.admin.doctor.input import InputSample, check_progress
-from stream.admin.doctor.redis_server import check_redis, check_state
+from stream.admin.doctor.stores import check_database, check_redis, check_state
 from stream.admin.doctor.topics import TopicChecks, describe_cluster
-from stream.analytics.alerts import undelivered
-from stream.analytics.sink import open_database
-from stream.analytics.tables import ALERTS
 from stream.errors import SurpriseError
 from stream.runtime.compat.connection_errors import contact, contact_all
 from stream.runtime.kafka.baselines import BaselineStore
@@ -33,7 +28,6 @@ from stream.terminal import out, plain
 
 _REDIS_SECONDS = 4
 _CHECK_SECONDS = 30
-_LEAST_FREE_BYTES = 1024**3
 _STYLES = {"ok": "green", "warn": "yellow", "fail": "bold red"}
 
 
@@ -104,7 +98,7 @@ async def _examine_contents(settings: Settings, redis: Any, kafka: Report, of_re
             async with _checking(kafka, "progress") as findings:
                 findings += await check_progress(settings, log, cluster)
             async with _checking(of_redis, "database"):
-                of_redis |= await asyncio.to_thread(_check_database, settings, catalog.layout.log_id)
+                of_redis |= await asyncio.to_thread(check_database, settings, catalog.layout.log_id)
         if not cluster.count(topics.baselines):
             catalog.activations.clear()  # Asking for a missing topic has some brokers create it.
         partitions = catalog.layout.partitions if catalog.layout else cluster.count(topics.episodes) or 1
@@ -131,24 +125,6 @@ async def _checking(
         findings.append(from_message(describe_outage(error).partition(": ")[2]))
     if findings:
         report.setdefault(check, []).extend(findings)
-
-
-def _check_database(settings: Settings, log_id: str) -> Report:
-    with closing(open_database(settings, log_id)) as database:
-        if database.is_missing:
-            return {"database": [ok(f"no api has made {database.name} yet, or it runs on another machine")]}
-        with database.reading() as connection:
-            waiting = undelivered(connection) if sa.inspect(connection).has_table(ALERTS.name) else None
-    report = {"database": [ok(f"{database.name} answers")]}
-    if database.path and (free := shutil.disk_usage(database.path).free) < _LEAST_FREE_BYTES:
-        problem = f"the disk of {database.name} has {free // 1024**2:,} MiB free"
-        report["database"] = [warn(problem, "free some, or lower the setting analytics_days")]
-    if waiting and waiting.alerts:
-        problem = f"{waiting.alerts:,} are not delivered: {waiting.problem}"
-        report["alerts"] = [fail(problem, "check the receiver and the setting alert_url")]
-    elif settings.alert_url:
-        report["alerts"] = [ok("none is undelivered")]
-    return report
 
 
 def doctor(settings: Settings) -> None:

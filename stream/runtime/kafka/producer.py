@@ -1,7 +1,8 @@
-"""Writing records to Kafka, either plainly or to many partitions in one transaction."""
+"""Writing records to Kafka: plainly, episodes to their home partitions, or in a transaction."""
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from itertools import zip_longest
@@ -14,6 +15,7 @@ from stream.errors import SurpriseError
 from stream.runtime.compat.outbox import Outbox, Outgoing
 from stream.runtime.kafka.connection import TIMEOUT_SECONDS, client_options, started
 from stream.runtime.kafka.log import OffsetRange
+from stream.runtime.kafka.partitioning import home_partition
 from stream.settings import Settings
 
 # Under a broker's default limit of 1 MiB, which applies to a whole batch.
@@ -30,6 +32,8 @@ _FIXES = {
     kafka.InvalidTimestampError: "check this machine's clock, and that topic's message.timestamp settings",
     kafka.PolicyViolationError: "ask the cluster's operator which policy forbids it",
 }
+
+_MOST_UNCONFIRMED = 5_000
 
 
 class RefusedError(SurpriseError):
@@ -141,3 +145,49 @@ async def _step() -> AsyncIterator[None]:
         kafka.IllegalOperation,
     ) as error:  # How aiokafka says that the producer had already failed.
         raise kafka.IllegalStateError(str(error)) from error
+
+
+class EpisodeSender:
+    """A sender publishes episodes. It raises KafkaError or TimeoutError while the broker is down."""
+
+    def __init__(self, producer: AIOKafkaProducer, topic: str, partitions: int) -> None:
+        self._producer, self._topic, self._partitions = producer, topic, partitions
+        self._unconfirmed: deque[asyncio.Future[Any]] = deque()
+
+    async def send(self, agent_id: str, plain_json: bytes | None) -> asyncio.Future[Any]:
+        """Queue an episode. The returned future, or `flush`, says when the broker has it."""
+        partition = home_partition(agent_id, self._partitions)
+        return await self.send_to(self._topic, partition, agent_id.encode(), plain_json)
+
+    async def send_to(
+        self, topic: str, partition: int, key: bytes | None, value: bytes | None
+    ) -> asyncio.Future[Any]:
+        """Queue a record for any topic, as `send` does."""
+        while self._unconfirmed and (
+            self._unconfirmed[0].done() or len(self._unconfirmed) >= _MOST_UNCONFIRMED
+        ):
+            await self._confirm_oldest()
+        receipt: asyncio.Future[Any] = await self._producer.send(topic, value, key, partition)
+        self._unconfirmed.append(receipt)
+        return receipt
+
+    async def flush(self) -> None:
+        while self._unconfirmed:
+            await self._confirm_oldest()
+
+    async def _confirm_oldest(self) -> None:
+        receipt = self._unconfirmed.popleft()
+        if not receipt.done():
+            await asyncio.wait_for(asyncio.shield(receipt), 2 * TIMEOUT_SECONDS)
+        receipt.result()
+
+
+@asynccontextmanager
+async def open_sender(settings: Settings, most_partitions: int) -> AsyncIterator[EpisodeSender]:
+    """Open an episode sender, and flush it on leaving."""
+    async with open_producer(settings) as producer:
+        # An input topic that was made again may have fewer partitions than the layout.
+        partitions = min(most_partitions, len(await producer.partitions_for(settings.topic)))
+        sender = EpisodeSender(producer, settings.topic, partitions)
+        yield sender
+        await sender.flush()

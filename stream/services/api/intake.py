@@ -17,7 +17,7 @@ from stream.ingest.records import Reading, Unpacked
 from stream.runtime.compat.outbox import Outgoing
 from stream.runtime.deployment import Deployment
 from stream.runtime.kafka.connection import TIMEOUT_SECONDS
-from stream.runtime.kafka.sender import EpisodeSender, open_sender
+from stream.runtime.kafka.producer import EpisodeSender, open_sender
 from stream.runtime.outages import OUTAGES
 from stream.runtime.service import Service
 from stream.schema.episode import name_or_default

@@ -14,7 +14,7 @@ from stream.analytics.episodes import leading_to, of_sender, ticks_of, with_id
 from stream.analytics.search import EpisodeFilter, list_episodes
 from stream.analytics.sessions import ListedSession, troubled_sessions
 from stream.analytics.tables import ALWAYS, KeyRange, Scope
-from stream.library.labels import Label
+from stream.library.labels import fitting
 from stream.schema.feedback import LabelSource, label_key
 from stream.schema.outputs import MemoryAction, Scored, Tick
 from stream.services.api.access import Tenant
@@ -174,9 +174,7 @@ def _in_full(
     found = [
         row for row in with_id(connection, episode_id, tenant, agent_id, user_id, at) if row.kind < LISTED
     ]
-    senders = Label(episode_id, True, tenant, agent_id, user_id).among(
-        {row.scored.identity[:3] for row in found}
-    )
+    senders = fitting({row.scored.identity[:3] for row in found}, tenant, agent_id, user_id)
     if not senders:
         raise HTTPException(
             404, f"id: found no episode {episode_id!r:.80}; it may have expired or been erased"

@@ -12,7 +12,7 @@ from stream.analytics.episodes import of_sender, with_id
 from stream.analytics.rankings import Suggestion, suggest
 from stream.analytics.tables import Scope
 from stream.baselines.active import TenantStatus, tenant_status
-from stream.library.labels import Label, Sender
+from stream.library.labels import Label, Sender, fitting
 from stream.runtime.kafka.connection import TIMEOUT_SECONDS
 from stream.runtime.kafka.feedback import publish_feedback
 from stream.runtime.probes import counter
@@ -125,10 +125,10 @@ async def withdraw(
     await backend.feedback.catch_up()
     given = backend.feedback.labels_from("person", tenant)
     senders = [(tenant, agent, user) for agent, user, id in given if id == episode_id]
-    fitting = Label(episode_id, True, tenant, normal_name(agent_id), user_id).among(senders)
-    if len(fitting) > 1:
+    senders = fitting(senders, tenant, normal_name(agent_id), user_id)
+    if len(senders) > 1:
         raise HTTPException(409, f"id: {episode_id!r:.80} fits several people's labels; add user_id")
-    for _, agent, user in fitting:
+    for _, agent, user in senders:
         async with asyncio.timeout(TIMEOUT_SECONDS):
             await backend.feedback.withdraw(tenant, (agent, user, episode_id))
 
@@ -201,7 +201,7 @@ async def _sender(backend: Backend, label: Label) -> Sender:
     if tenant and agent_id and user_id:
         return tenant, agent_id, user_id
     found = await backend.read(with_id, str(label.id), tenant, agent_id, user_id)
-    senders = label.among({row.scored.identity[:3] for row in found})
+    senders = fitting({row.scored.identity[:3] for row in found}, tenant, agent_id, user_id)
     if len(senders) > 1:
         raise HTTPException(409, f"id: {label.id!r} fits several episodes; add tenant, agent_id and user_id")
     if senders:

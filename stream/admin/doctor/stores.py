@@ -1,13 +1,19 @@
-"""The checks of Redis: its settings, and whether its state fits the topics."""
+"""The checks of Redis and of the database: their settings, and whether their state fits the topics."""
 
+import shutil
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Any
 
+import sqlalchemy as sa
 from aiokafka import TopicPartition
 from redis.exceptions import ResponseError
 
 from stream.admin.doctor import Finding, Report, fail, listed, ok, warn
 from stream.admin.doctor.topics import Cluster
+from stream.analytics.alerts import undelivered
+from stream.analytics.sink import open_database
+from stream.analytics.tables import ALERTS
 from stream.runtime.kafka.log import Log
 from stream.runtime.kafka.topics import Topics
 from stream.runtime.redis.connection import redis_address
@@ -17,6 +23,7 @@ from stream.schema.internal import Layout
 from stream.settings import Settings
 
 _NEARLY_FULL = 0.9
+_LEAST_FREE_BYTES = 1024**3
 # Before Redis 7 a script cannot ask.
 _MAY_WRITE = "return not redis.acl_check_cmd or redis.acl_check_cmd('SET', KEYS[1], '')"
 
@@ -114,3 +121,21 @@ async def check_state(
             )
         ]
     return [ok("Redis agrees with the history topic" if cursors else "none yet; workers build it from Kafka")]
+
+
+def check_database(settings: Settings, log_id: str) -> Report:
+    with closing(open_database(settings, log_id)) as database:
+        if database.is_missing:
+            return {"database": [ok(f"no api has made {database.name} yet, or it runs on another machine")]}
+        with database.reading() as connection:
+            waiting = undelivered(connection) if sa.inspect(connection).has_table(ALERTS.name) else None
+    report = {"database": [ok(f"{database.name} answers")]}
+    if database.path and (free := shutil.disk_usage(database.path).free) < _LEAST_FREE_BYTES:
+        problem = f"the disk of {database.name} has {free // 1024**2:,} MiB free"
+        report["database"] = [warn(problem, "free some, or lower the setting analytics_days")]
+    if waiting and waiting.alerts:
+        problem = f"{waiting.alerts:,} are not delivered: {waiting.problem}"
+        report["alerts"] = [fail(problem, "check the receiver and the setting alert_url")]
+    elif settings.alert_url:
+        report["alerts"] = [ok("none is undelivered")]
+    return report
