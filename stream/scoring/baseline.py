@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Struct, field
 from xxhash import xxh32_intdigest
 
-from stream.arrays import QUANTUM, Floats, Ints
+from stream.arrays import QUANTUM, Floats, Ints, cosines
 from stream.errors import SurpriseError
 from stream.memory.policy import Adjustment
 from stream.schema.episode import normalise_names
@@ -44,11 +44,16 @@ class ReferenceSet(Struct, frozen=True, kw_only=True, eq=False):
     """A reference set holds exemplars and their vectors, as whole numbers on the scale of QUANTUM."""
 
     exemplars: list[Exemplar]
-    vectors: Ints  # one for each exemplar
+    vectors: Ints  # one for each exemplar, as seen from `origin`
     centre: Floats
     spread: float  # the usual cosine distance between two episodes
+    # Seen from zero, a vector near the centre is near to everything. Formats 1 and 2 had no other origin.
+    origin: Floats | None = None
+    shrinking: float = 1.0  # It brings distances seen from `origin` back to the scale of `spread`.
 
     def neighbours(self, vectors: Floats) -> Neighbours:
+        if self.origin is not None:
+            vectors = seen_from(self.origin, vectors)
         # They are converted on each call, since keeping float32 too would treble their memory.
         columns = self.vectors.astype(np.float32).T
         # BLAS copies the exemplars before a matrix product, which is not worth it for a few rows.
@@ -57,7 +62,16 @@ class ReferenceSet(Struct, frozen=True, kw_only=True, eq=False):
         count = min(NEIGHBOURS, 1 + len(self.exemplars) // _EXEMPLARS_PER_NEIGHBOUR)
         products.partition(-count, axis=1)
         similarity = products[:, -count:].sum(axis=1, dtype=float) / (count * QUANTUM**2)
-        return Neighbours(np.maximum(1 - similarity, 0), nearest)
+        return Neighbours(np.maximum(1 - similarity, 0) * self.shrinking, nearest)
+
+
+def seen_from(origin: Floats, vectors: Floats) -> Floats:
+    """Return the direction in which each quantized vector lies from `origin`, quantized too."""
+    # The square of a difference could pass 2**24. Expanded, each product is exact.
+    squares = cosines(np.vecdot(vectors, vectors)) - 2 * cosines(vectors @ origin) + cosines(origin @ origin)
+    moved = vectors - origin
+    moved /= np.sqrt(np.maximum(squares, 1e-9)).astype(np.float32)[:, None]
+    return np.rint(moved, out=moved)
 
 
 # The guess counts as this many episodes of history.
@@ -268,7 +282,7 @@ class Baseline(Struct, frozen=True, kw_only=True, eq=False, dict=True):
         return None if chance is None or 1 - _LIKELY < chance < _LIKELY else chance > 0.5
 
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _MAGIC = b"surprise-baseline"
 _HEADER = struct.Struct(f"<{len(_MAGIC)}sH32s")

@@ -1,9 +1,12 @@
 """The four models, the training range, and the stored form."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from stream import Scorer, SurpriseError, load_baselines, save_baselines, train
+from stream.arrays import QUANTUM
 from tests.support.episodes import START, make_episodes
 
 DAY = 86_400
@@ -66,3 +69,11 @@ def test_a_saved_baseline_scores_the_same_and_a_damaged_one_is_refused(tmp_path)
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(SurpriseError, match="damaged"):
         load_baselines(path)
+
+
+@pytest.mark.parametrize("recording", ["v2", "v4"])
+def test_exemplars_of_formats_1_and_2_are_compared_without_centring(recording):
+    (baseline,) = load_baselines(Path(__file__).parents[1] / "stored" / recording / "baseline")
+    vectors = baseline.reference.vectors.astype(np.float32)
+    distances = np.sort(1 - vectors @ vectors.T / QUANTUM**2)[:, : min(1 + len(vectors) // 50, 5)]
+    assert baseline.reference.neighbours(vectors).distances == pytest.approx(distances.mean(axis=1), abs=1e-3)

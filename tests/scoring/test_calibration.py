@@ -25,6 +25,22 @@ def test_a_stranger_is_a_key_moment_however_close_a_model_keeps_its_vectors(crow
     assert "nothing close" in stranger.reason
 
 
+def test_a_stranger_is_unfamiliar_however_much_it_shares_with_every_episode():
+    """Static vectors have a common part, which is large for a text of common words."""
+    world = World(topics=12)
+    common = world.direction()
+
+    def about(subject, shares):
+        return world.episode(subject + 0.8 * world.direction() + world.random.uniform(*shares) * common)
+
+    def routine(size):
+        return [about(world.topics[number % 12], (0, 2)) for number in range(size)]
+
+    history, stream = routine(400), routine(200) + [about(world.direction(), (1.8, 2.2)) for _ in range(20)]
+    found = np.array([each.signals["unfamiliar"] for each in results(stream, history).scored])
+    assert (found[200:, None] > found[:200]).mean() > 0.9
+
+
 @pytest.mark.parametrize("size", [1, 2, 5, 23, 24, 60])
 def test_a_tiny_history_neither_floods_nor_misses(size):
     world = World(topics=2)

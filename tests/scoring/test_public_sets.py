@@ -35,10 +35,8 @@ def test_the_transformer_finds_requests_that_are_out_of_scope(trial):
     assert figures(trial("clinc", 100, TRANSFORMER)).auroc >= 0.94
 
 
-# The default, static vectors cannot hold those floors. On clinc the distance to history tells nearly all
-# there is to tell, and alone it reaches 0.92 with them, against 0.97 with the transformer's.
 @pytest.mark.parametrize(
-    ("name", "floors"), [("clinc", (0.88, 0.92)), ("tiage", (0.6, 0.75)), ("meld", (0.6, 0.77))]
+    ("name", "floors"), [("clinc", (0.92, 0.94)), ("tiage", (0.6, 0.75)), ("meld", (0.6, 0.77))]
 )
 def test_surprise_without_labels_and_with_a_hundred(trial, name, floors):
     assert figures(trial(name)).auroc >= floors[0]

@@ -18,7 +18,7 @@ class Unfamiliar(Signal):
     """Rises for content far from the tenant's exemplars and the conversation's recent episodes."""
 
     name = "unfamiliar"
-    weight = 1.0
+    weight = 1.25
 
     def measure(self, batch: BatchFeatures) -> Floats:
         bits = batch.seen.fingerprint_distances

@@ -14,12 +14,7 @@ from stream.schema.feedback import Judgement
 from stream.schema.outputs import KEY_MOMENT
 from stream.schema.sections import MEMORY_SECTION, encode_section
 from stream.scoring import surprise
-from stream.scoring.baseline import (
-    NEIGHBOURS,
-    Baseline,
-    Exemplar,
-    ReferenceSet,
-)
+from stream.scoring.baseline import NEIGHBOURS, Baseline, Exemplar, ReferenceSet, seen_from
 from stream.scoring.features.batch import BatchFeatures, kind_of
 from stream.scoring.features.observations import Observations
 from stream.scoring.features.tenant_slices import TenantSlice
@@ -38,6 +33,7 @@ MAX_EXEMPLARS = 512
 _EXCERPT_LENGTH = 80
 # Copies are nearer than this share of the usual distance.
 _COPY_DISTANCE = 0.1
+_LEAST_SPREAD_TO_CENTRE = 0.1
 
 
 class ReferenceBuilder:
@@ -53,11 +49,20 @@ class ReferenceBuilder:
         rows = self._candidates[included[self._candidates]][:MAX_EXEMPLARS]
         units = sample.units[known & sample.has_vector]
         centre = units.sum(axis=0) / max(len(units), 1)
+        vectors, spread = sample.vectors[rows], _spread(sample.units[rows])
+        origin, shrinking = None, 1.0
+        if len(rows) >= _LEAST_HISTORY and spread > _LEAST_SPREAD_TO_CENTRE:
+            # It goes only part of the way. From a narrow history's centre, noise is as far as a stranger.
+            origin = quantized(centre * spread)
+            vectors = seen_from(origin, vectors)
+            shrinking = round(spread / _spread(vectors.astype(float) / QUANTUM), 6)
         return ReferenceSet(
             exemplars=[self._exemplars[row] for row in rows.tolist()],
-            vectors=sample.vectors[rows].astype(np.int16),
+            vectors=vectors.astype(np.int16),
             centre=quantized(centre),
-            spread=_spread(sample.units[rows]),
+            spread=spread,
+            origin=origin,
+            shrinking=shrinking,
         )
 
     def _exemplar(self, row: int) -> Exemplar:
