@@ -1,9 +1,11 @@
 """`surprise` beside its peers on the same embeddings: `python -m benchmarks.quality [DIR...]`."""
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from math import pi, sqrt
 from pathlib import Path
+from statistics import fmean
 
 import msgspec
 import numpy as np
@@ -21,7 +23,6 @@ from stream.library.evaluation import (
     Figures,
     LabelledSet,
     check_folder,
-    estimated_precision,
     figures_of,
     mean_of,
     read_set,
@@ -41,6 +42,7 @@ SETS = ("clinc", "tiage", "meld", "tau_calls", "whowhen", "bgl", "locomo")
 # No choice about labels or their threshold was made on these. Some signals were designed on them.
 LEFT_OUT = ("agentrx_web", "decode_pairs", "realtalk", "repair_loops", "tau_results", "xdaily_de")
 FEEDBACK = 100
+STRETCHES = 4
 
 
 def nearest_neighbours(history: Floats, test: Floats) -> Floats:
@@ -130,24 +132,64 @@ def print_conditions(engine: Engine, sets: Sequence[LabelledSet], training_days:
     print_table(["with", "mean AUROC", "routine flagged"], rows, "surprise on less")
 
 
+def stretches(data: LabelledSet) -> Iterator[LabelledSet]:
+    """Take the labels from evenly spaced parts of the test, since its first may be unlike the rest."""
+    ends = [0, *(end for end, each in enumerate(data.test, 1) if data.label_of(each) is not None)]
+    for first in np.linspace(0, len(ends) - 1 - FEEDBACK, STRETCHES, dtype=int).tolist():
+        start, end = ends[first], ends[first + FEEDBACK]
+        history, test = data.history + data.test[start:end], data.test[:start] + data.test[end:]
+        yield replace(data, history=history, test=test)
+
+
+def judge_estimate(engine: Engine, data: LabelledSet, training_days: int) -> dict[str, float | None]:
+    """Compare the first tenant's estimate with what its key moments turn out to be."""
+    baselines = train_set(engine, data, training_days)
+    judged, labels = surprise_labels(score_set(engine, data, baselines))
+    found, count = figures_of("", surprises_of(judged), labels), sum(each.key_moment for each in judged)
+    said, right = next(iter(baselines.values())).calibration.estimate, found.precision
+    row = {"recall": found.recall, "precision": right, "has estimate": float(said is not None)}
+    if said is None or right is None:
+        return row
+    return row | {
+        "estimate": said.precision,
+        "error": abs(said.precision - right),
+        # A perfect estimate would be about this far off, as the key moments are few.
+        "by chance": sqrt(2 / pi * right * (1 - right) / count),
+        "in interval": float(said.low <= right <= said.high),
+    }
+
+
+def print_estimates(engine: Engine, sets: Sequence[LabelledSet], training_days: int) -> None:
+    columns = "recall", "precision", "estimate", "error", "by chance", "in interval", "has estimate"
+
+    def means(rows: Sequence[dict[str, float | None]]) -> dict[str, float | None]:
+        known = {name: [value for row in rows if (value := row.get(name)) is not None] for name in columns}
+        return {name: fmean(values) if values else None for name, values in known.items()}
+
+    rows = [means([judge_estimate(engine, it, training_days) for it in stretches(data)]) for data in sets]
+    names = [*(data.folder.name for data in sets), "mean"]
+    table = [
+        [name, *("" if value is None else f"{value:.0%}" for value in row.values())]
+        for name, row in zip(names, [*rows, means(rows)], strict=True)
+    ]
+    print_table(["set", *columns], table, f"key moments, over {STRETCHES} stretches of {FEEDBACK} labels")
+
+
 def compare(folders: Sequence[Path], plot: Path | None, quick: bool) -> None:
     settings = load_settings()
     engine = Engine(settings)
     aurocs: dict[str, list[float]] = {}
     figures: dict[int, list[Figures]] = {0: [], FEEDBACK: []}
-    curves, estimates = {}, []
+    curves = {}
     labelled_sets = [read_set(engine, folder) for folder in folders]
     for folder, data in zip(folders, labelled_sets, strict=True):
         judged, labels = run_trial(engine, data, settings.training_days)
         found = {"formula": roc_auc_score(labels, [each.novelty_score for each in judged])}
         found |= {} if quick else peer_aurocs(data)
         figures[0].append(figures_of(folder.name, surprises_of(judged), labels))
-        taught = data.with_feedback(FEEDBACK)
-        baselines = train_set(engine, taught, settings.training_days)
-        judged, labels = surprise_labels(score_set(engine, taught, baselines))
+        judged, labels = run_trial(engine, data.with_feedback(FEEDBACK), settings.training_days)
         curves[folder.name] = surprises_of(judged), labels
         figures[FEEDBACK].append(figures_of(folder.name, *curves[folder.name]))
-        estimates.append(estimated_precision(baselines))
         found |= {"surprise": figures[0][-1].auroc, f"+ {FEEDBACK} labels": figures[FEEDBACK][-1].auroc}
         for name, value in found.items():
             aurocs.setdefault(name, []).append(value)
@@ -159,9 +201,7 @@ def compare(folders: Sequence[Path], plot: Path | None, quick: bool) -> None:
     print_table(["set", *aurocs], table, f"AUROC, {engine.embedder.model}")
     for count, sets in figures.items():
         print_figures([*sets, mean_of(sets)], f"surprise with {count} labels")
-    pairs = zip(estimates, figures[FEEDBACK], strict=True)
-    table = [[it.name, f"{said:.0%}", f"{it.precision:.0%}"] for said, it in pairs if said and it.precision]
-    print_table(["set", "estimated", "measured"], table, "precision of key moments")
+    print_estimates(engine, labelled_sets, settings.training_days)
     if not quick:
         print_conditions(engine, labelled_sets, settings.training_days)
     if plot:

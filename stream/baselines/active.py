@@ -179,7 +179,7 @@ class TenantStatus(Struct, kw_only=True):
     labels_needed: int  # This many waiting labels make a baseline due.
     # Each signal's weight without the labels and with them, where the two differ.
     weight_changes: dict[str, tuple[float, float]] = {}
-    estimate: FlagEstimate | None = None  # It takes 30 labels, with five of each kind.
+    estimate: FlagEstimate | None = None  # It takes 30 labels, five of them routine.
 
 
 async def tenant_status(deployment: Deployment, feedback: FeedbackLog, tenant: str) -> TenantStatus:

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Struct, field
 from xxhash import xxh32_intdigest
 
-from stream.arrays import QUANTUM, Floats, Ints, cosines
+from stream.arrays import QUANTUM, Floats, Ints
 from stream.errors import SurpriseError
 from stream.memory.policy import Adjustment
 from stream.schema.episode import normalise_names
@@ -67,10 +67,10 @@ class ReferenceSet(Struct, frozen=True, kw_only=True, eq=False):
 
 def seen_from(origin: Floats, vectors: Floats) -> Floats:
     """Return the direction in which each quantized vector lies from `origin`, quantized too."""
-    # The square of a difference could pass 2**24. Expanded, each product is exact.
-    squares = cosines(np.vecdot(vectors, vectors)) - 2 * cosines(vectors @ origin) + cosines(origin @ origin)
     moved = vectors - origin
-    moved /= np.sqrt(np.maximum(squares, 1e-9)).astype(np.float32)[:, None]
+    # These sums can pass 2**24, so they are exact only in float64. Adding 1 keeps a zero row zero.
+    squares = np.vecdot(moved, moved, dtype=float) + 1
+    moved *= (QUANTUM / np.sqrt(squares)).astype(np.float32)[:, None]
     return np.rint(moved, out=moved)
 
 

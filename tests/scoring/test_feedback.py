@@ -99,6 +99,22 @@ def test_labels_that_are_noise_leave_the_threshold_and_promise_nothing():
     assert many.calibration.estimate.precision < 0.5
 
 
+@pytest.mark.parametrize("surprising", [0, 2])
+def test_labels_with_few_surprises_give_a_low_estimate_and_leave_the_threshold(surprising):
+    history = World().routine(400)
+    (baseline,) = train(history, labels=labels_for(history, np.arange(100) < surprising))
+    estimate = baseline.calibration.estimate
+    assert baseline.calibration.threshold == 0
+    assert 0 < estimate.precision < 0.2 < estimate.high
+    assert 0 < estimate.recall < 1
+
+
+def test_labels_on_favourites_alone_give_no_estimate():
+    history = World().routine(400)
+    (baseline,) = train(history, labels=labels_for(history, np.arange(100) >= 4))
+    assert baseline.calibration.estimate is None
+
+
 @pytest.mark.parametrize(
     "verdicts",
     [

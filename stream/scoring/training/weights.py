@@ -30,13 +30,19 @@ _FROM_LABELS = np.array([signal.weight_from_labels for signal in SIGNALS])
 _MOST_STEPS = 50
 
 TARGET_PRECISION = 0.75
-_LEAST_FOR_THRESHOLD, _LEAST_OF_EACH_FOR_THRESHOLD = 30, 5
+_LEAST_FOR_ESTIMATE = 30
+_LEAST_ROUTINE = 5  # Labels that are all on favourites would promise that every key moment is right.
+_LEAST_SURPRISING = 5  # Fewer give an estimate, but do not move the threshold.
 # The threshold rises by one of these factors, and leaves at least this share of the key moments.
 _RISES, _LEAST_LEFT = np.geomspace(1, 3, 23), 0.25
 # Short of the target, key moments are not given up for the last this much of precision.
 _NEARLY_BEST = 0.02
-_CURVE_DEVIATION = 10.0  # of the log odds between a surprise of 0 and one of 1, before labels are seen
-_CURVE_WEIGHT = 10  # The curve counts as this many labelled key moments.
+# The curve runs on the log of the score, from this floor. On a steeper scale it promises too much at the top.
+_CURVE_FLOOR = 0.05
+_CURVE_DEVIATION = 4.0  # of its slope, before labels are seen
+# The curve counts as this many labelled key moments. It rests on the same labels, so it narrows the
+# interval only as the second number would.
+_CURVE_WEIGHT, _CURVE_SURENESS = 10, 3
 
 
 class Measured(NamedTuple):
@@ -64,7 +70,7 @@ def fit_calibration(measured: Measured) -> Calibration:
     labels, labelled = measured.labels, ~np.isnan(measured.labels)
     unlabelled = _before_labels(measured.strengths[:, measured.is_usual])
     calibration = _weighted(unlabelled, measured, labelled)
-    if not _are_enough(labels[labelled], _LEAST_FOR_THRESHOLD, _LEAST_OF_EACH_FOR_THRESHOLD):
+    if labelled.sum() < _LEAST_FOR_ESTIMATE or (labels == 0).sum() < _LEAST_ROUTINE:
         return calibration
     # Weights flatter the labels that they were fitted to, so each fold is scored by those of the others.
     scores = np.zeros((len(_RISES), len(labels)))
@@ -117,16 +123,12 @@ def _levels_by_kind(evidence: Floats, kinds: list[str]) -> dict[int, Floats]:
     return levels
 
 
-def _are_enough(labels: Floats, least: int, least_of_each: int) -> bool:
-    return len(labels) >= least and bool(min(labels.sum(), (1 - labels).sum()) >= least_of_each)
-
-
 def _refit(rarities: Floats, labels: Floats, default: Floats, history: Floats) -> tuple[Floats, float]:
     """Return weights and an offset, scaled so that the evidence of `history` keeps its mean and deviation.
 
     `rarities` and `history` have a row for each episode. The labels, 1 or 0, are those of `rarities`.
     """
-    if not _are_enough(labels, _LEAST_LABELS, _LEAST_OF_EACH_LABEL):
+    if len(labels) < _LEAST_LABELS or min(labels.sum(), (1 - labels).sum()) < _LEAST_OF_EACH_LABEL:
         return default, 0.0
     centred = rarities - rarities.mean(axis=0)
     if labels.mean() > 0.5 and labels @ centred @ default < 0:
@@ -159,15 +161,15 @@ def _with_threshold(
     the episodes to label were chosen by their score.
     """
     traffic = measured.scores(calibration, _RISES)[:, measured.is_drawn]
-    # On the score itself the curve would promise too much of the highest.
-    roots = np.sqrt(scores[0])
-    curve = _regress(roots[:, None] - roots.mean(), labels, np.zeros(1), _CURVE_DEVIATION)
+    # One made-up key moment, half right, gives a curve even where no label says surprising.
+    logs = np.log(np.append(scores[0], KEY_MOMENT) + _CURVE_FLOOR)
+    curve = _regress(logs[:, None] - logs.mean(), np.append(labels, 0.5), np.zeros(1), _CURVE_DEVIATION)
     slope, intercept = curve.weights
-    chances = logistic(slope * (np.sqrt(traffic[0]) - roots.mean()) + intercept)
+    chances = logistic(slope * (np.log(traffic[0] + _CURVE_FLOOR) - logs.mean()) + intercept)
     counts = (traffic >= KEY_MOMENT).sum(axis=1)
     if not counts[0]:
         return calibration
-    rises_surely = slope > 2 * np.sqrt(curve.covariance[0, 0])
+    rises_surely = labels.sum() >= _LEAST_SURPRISING and slope > 2 * np.sqrt(curve.covariance[0, 0])
     estimates = [
         _estimate(chances, traffic[step] >= KEY_MOMENT, labels[scores[step] >= KEY_MOMENT], len(labels))
         for step in range((counts >= _LEAST_LEFT * counts[0]).sum() if rises_surely else 1)
@@ -183,9 +185,8 @@ def _estimate(chances: Floats, flagged: Flags, flagged_labels: Floats, labels: i
     from scipy.special import betaincinv  # A worker never trains, and need not load it.
 
     right = _CURVE_WEIGHT * chances[flagged].mean() + flagged_labels.sum()
-    count = _CURVE_WEIGHT + len(flagged_labels)
-    low, high = betaincinv(right + 0.5, count - right + 0.5, [0.05, 0.95])
-    precision = right / count
+    precision, count = right / (_CURVE_WEIGHT + len(flagged_labels)), _CURVE_SURENESS + len(flagged_labels)
+    low, high = betaincinv(precision * count + 0.5, (1 - precision) * count + 0.5, [0.05, 0.95])
     found = precision * flagged.sum()
     shares = precision, low, high, found / (found + chances[~flagged].sum()), flagged.mean()
     precision, low, high, recall, share = np.round(shares, 4).tolist()
