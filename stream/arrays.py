@@ -1,6 +1,5 @@
 """The shared array types and a few operations on them."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,6 @@ Flags = NDArray[np.bool_]
 # A unit vector times this, rounded, has dot products under 2**24, which float32 holds exactly. So they
 # do not depend on the order in which BLAS adds, and a batch's size cannot move them.
 QUANTUM = 4000.0
-
-_FEW_SUMS = 100
 
 
 def lengths(vectors: Floats) -> Floats:
@@ -38,20 +35,6 @@ def quantized(vector: Floats) -> Floats:
 def cosines(products: Floats) -> Floats:
     """Convert dot products of quantized vectors to cosines."""
     return np.divide(products, QUANTUM**2, dtype=float)
-
-
-def summed_rows(table: NDArray[np.float32], rows: Ints, edges: Ints) -> NDArray[np.float32]:
-    """Add up the table's rows that each part of `rows` names.
-
-    Both paths add in the same order and give the same bits. SciPy's is quicker, but slow to import.
-    """
-    count = len(edges) - 1
-    if count < _FEW_SUMS:
-        sums = [table[rows[start:end]].sum(axis=0) for start, end in pairwise(edges.tolist())]
-        return np.array(sums, np.float32).reshape(count, table.shape[1])
-    from scipy.sparse import csr_array
-
-    return np.asarray(csr_array((np.ones(len(rows), np.float32), rows, edges), (count, len(table))) @ table)
 
 
 def logistic(odds: Any) -> Any:

@@ -19,6 +19,7 @@ def pytest_configure():
     # Brokers here live too briefly to repay Java's optimising compiler, and our matrices are small.
     os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array, hstack, vstack
 from sklearn.neural_network import MLPClassifier
 
 from stream.memory.gate import search
-from stream.memory.pairs import HASHED, MEANINGS, pair_features
+from stream.memory.pairs import FOR_A_WORD, HASHED, INPUT_STEP, MEANINGS, pair_features
 from stream.memory.weights import STEP
 from stream.schema.episode import AcceptedEpisode
 from training.conversations import START, conversation_sources
@@ -25,8 +25,7 @@ def fit_pair_model(weights, grammar, seed):
     blocks, answers, shares = [], [], []
     for share, examples in sources:
         for start in range(0, len(examples), 4096):
-            numbers, words = pair_features([pair for pair, _ in examples[start : start + 4096]], weights)
-            blocks.append(hstack([csr_array(numbers.astype(np.float32)), words], format="csr"))
+            blocks.append(_features([pair for pair, _ in examples[start : start + 4096]], weights))
         answers += [answer for _, answer in examples]
         shares += [share] * len(examples)
         print(f"{len(examples):,} pairs, of which {sum(each for _, (each, _) in examples):,} are changes")
@@ -47,6 +46,14 @@ def fit_pair_model(weights, grammar, seed):
     arrays = {"rows": rows, "words": np.insert(first[:, dense:], 0, 0, axis=1), "input": first[:, :dense]}
     arrays |= dict(zip(["hidden", "output", "input_bias", "hidden_bias", "output_bias"], others, strict=True))
     return {f"pair_{name}": each for name, each in arrays.items()}
+
+
+def _features(pairs, weights):
+    numbers, words = zip(*(pair_features(pair, weights) for pair in pairs), strict=True)
+    edges = np.cumsum([0, *map(len, words)])
+    bag = np.full(edges[-1], FOR_A_WORD, np.float32), np.concatenate(words), edges
+    dense = csr_array(np.array(numbers, np.float32) * INPUT_STEP)
+    return hstack([dense, csr_array(bag, (len(pairs), HASHED))], format="csr")
 
 
 def _fitted(features, answers, shares, can_hide, seed):
@@ -77,19 +84,14 @@ def _examples(conversations, weights, keep_odds):
             for each in own
         ]
         episodes = [each for user, turn in turns for each in _episodes(user, turn, keep_odds)]
-        searched = search(episodes, range(len(episodes)), {}, {}, weights)
-        said = [found for found in searched.found if found.message.episode.role == "user"]
-        origin = {
-            each.sentence: turn.id
-            for (_, turn), found in zip(turns, said, strict=True)
-            for each in found.compared
-        }
-        for (_, turn), found in zip(turns, said, strict=True):
-            pairs = [
-                searched.pairs[each.first_pair + at]
-                for each in found.compared
-                for at in range(len(each.matches))
-            ]
+        said = [
+            found.compared if found else []
+            for message, found in search(episodes, {}, {}, weights)
+            if message.episode.role == "user"
+        ]
+        origin = {each.sentence: turn.id for (_, turn), own in zip(turns, said, strict=True) for each in own}
+        for (_, turn), compared in zip(turns, said, strict=True):
+            pairs = [pair for each in compared for pair in each.pairs]
             by_earlier = defaultdict(list)
             for pair in pairs:
                 by_earlier[origin[pair.earlier]].append(pair)
@@ -97,7 +99,7 @@ def _examples(conversations, weights, keep_odds):
                 if earlier in turn.changes:
                     # The label is of two messages. Their likest sentences are taken to be meant.
                     examples.append(
-                        (max(own, key=lambda each: each.match.score), (1, int(turn.changes[earlier])))
+                        (max(own, key=lambda each: each.score), (1, int(turn.changes[earlier])))
                     )
                 elif turn.unknown is not None and earlier not in turn.unknown:
                     examples += [(pair, (0, 0)) for pair in own]

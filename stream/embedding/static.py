@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from rich.console import Console
 from rich.progress import track
 
-from stream.arrays import summed_rows
+from stream.arrays import Ints
+from stream.compiled import compiled
 from stream.embedding.files import GRAPHS, TOKENIZER, TRANSFORMER, ModelSource, digest_files
 from stream.embedding.onnx import open_session
 from stream.embedding.tokenizer import TokenIds
@@ -104,7 +105,7 @@ class StaticEmbedder:
         """Return the sum of each text's token vectors. A frequent word's is short, an unknown one's zero."""
         with self._loading:
             tokenizer, table = self._loaded = self._loaded or self._load()
-        return summed_rows(table, *tokenizer.of_all(texts))
+        return _summed_rows(table, *tokenizer.of_all(texts))
 
     def _load(self) -> tuple[TokenIds, NDArray[np.float32]]:
         table = cache_dir() / "static-embedder-v1" / "table.npy"
@@ -155,6 +156,18 @@ def _table(tensors: dict[str, Any]) -> NDArray[np.float32]:
     if "weights" in tensors:
         table *= tensors["weights"][:, None]
     return np.asarray(table)
+
+
+@compiled
+def _summed_rows(table: NDArray[np.float32], rows: Ints, edges: Ints) -> NDArray[np.float32]:
+    sums = np.zeros((len(edges) - 1, table.shape[1]), np.float32)
+    for text in range(len(sums)):
+        total = sums[text]
+        for row in rows[edges[text] : edges[text + 1]]:
+            vector = table[row]
+            for part in range(len(total)):
+                total[part] += vector[part]
+    return sums
 
 
 def _rounded_units(sums: NDArray[np.float32]) -> NDArray[np.float32]:

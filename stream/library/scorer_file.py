@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
 from stream.library.scorer import Storage
@@ -28,11 +29,11 @@ def _table(name: str, *columns: str) -> sa.TableClause:
     return sa.table(f"scorer_{name}", *map(sa.column, columns))
 
 
-_STATES = _table("states", *StateKey._fields, "value")
+_STATES = _table("states", *StateKey.__struct_fields__, "value")
 _PROGRESS = _table("progress", "tenant", "progress")
 _BASELINES = _table("baselines", "tenant", "version", "baseline")
 _COUNTS = _table("counts", "given", "commits")
-_IS_KEY = [_STATES.c[name] == sa.bindparam(name) for name in StateKey._fields]
+_IS_KEY = [_STATES.c[name] == sa.bindparam(name) for name in StateKey.__struct_fields__]
 _READ_STATE, _DELETE_STATE = sa.select(_STATES.c.value).where(*_IS_KEY), _STATES.delete().where(*_IS_KEY)
 
 
@@ -182,7 +183,7 @@ class _StoredStates(UserDict[StateKey, bytes | None]):
 
 
 def _columns(key: StateKey) -> dict[str, str]:
-    return {**key._asdict(), "user_id": key.user_id or ""}
+    return {**msgspec.structs.asdict(key), "user_id": key.user_id or ""}
 
 
 def _put(connection: sa.Connection, table: sa.TableClause, rows: Sequence[Sequence[Any]]) -> None:

@@ -1,12 +1,13 @@
-"""What one message does to a person's memory, once the pair model has judged its matches."""
+"""What one message does to a person's memory, as the pair model judges its matches."""
 
 from collections.abc import Sequence
 from math import inf
+from operator import itemgetter
 
 from msgspec import Struct
 from xxhash import xxh3_64_hexdigest
 
-from stream.memory.index import Match, Sentence
+from stream.memory.index import Sentence
 from stream.memory.messages import Utterance
 from stream.memory.pairs import Pair, pair_odds
 from stream.memory.sentences import MOST_SENTENCES
@@ -19,13 +20,13 @@ REPLACE_ODDS, CONFLICT_ODDS = 1.25, -2.75
 # Agents and logs mostly report on one thing after another, so their changes must be plainer than a user's.
 _NOT_A_USER = 1.5
 _MOST_CONFLICTS, _MOST_CONFLICTS_IN_ALL = 3, 24
+_first = itemgetter(0)
 
 
 class Compared(Struct, gc=False):
     sentence: Sentence
     known: Sentence | None  # the same words, said before
-    first_pair: int = 0
-    matches: list[tuple[Sentence, bool]] = []  # each with whether it was said later than this one
+    pairs: list[Pair]  # with its matches
 
 
 class Lookup(Struct, gc=False):
@@ -33,15 +34,16 @@ class Lookup(Struct, gc=False):
 
     message: Utterance
     person: Person
+    speaker: str
     time: float
     turn: int = 0  # It stays 0 if nothing is kept.
     likeness: float = 0.0  # the best score of any match
     compared: list[Compared] = []
-    forgotten: list[Sentence] = []
-    dropped: list[Sentence] = []
+    forgotten: Sequence[Sentence] = ()
+    dropped: Sequence[Sentence] = ()
 
 
-class LikeliestChange(Struct, gc=False):
+class LikeliestChange(Struct, frozen=True, gc=False):
     """The likeliest change of an earlier statement."""
 
     odds: float = -inf
@@ -53,10 +55,10 @@ class LikeliestChange(Struct, gc=False):
 class Decision(Struct, gc=False):
     odds: float  # that a later task needs the message
     shift: float  # what the tenant's labels add to them
-    likeness: float  # to the earlier statement that it is most like
     other_values: float  # as in Utterance
-    change: LikeliestChange
-    is_settled: bool  # whether it was worth keeping or a correction, so that nothing else is to keep it
+    likeness: float = 0.0  # to the earlier statement that it is most like
+    change: LikeliestChange = LikeliestChange()
+    is_settled: bool = False  # whether it was worth keeping or a correction, so nothing else is to keep it
     statements: list[Statement] = []
     revises: str | None = None
     forgets: list[str] = []
@@ -68,16 +70,10 @@ def statement_id(*parts: str) -> str:
     return xxh3_64_hexdigest("\0".join(parts).encode(errors="replace"))
 
 
-def settle(found: Lookup, odds: Sequence[Sequence[float]], weights: Weights) -> Decision:
+def settle(found: Lookup, decision: Decision, weights: Weights) -> None:
     message, person = found.message, found.person
-    decision = Decision(
-        message.odds,
-        message.shift,
-        found.likeness,
-        message.other_values,
-        LikeliestChange(),
-        bool(message.kept or message.topics or message.episode.corrections),
-    )
+    decision.likeness = found.likeness
+    decision.is_settled = bool(message.kept or message.topics or message.episode.corrections)
     for correction in message.episode.corrections or ():
         _correct(correction, person, decision)
     for sentence in found.forgotten:
@@ -89,11 +85,11 @@ def settle(found: Lookup, odds: Sequence[Sequence[float]], weights: Weights) -> 
     replaced: list[Stored] = []
     for compared in found.compared:
         if not found.turn:
-            _changed_by(found, compared, odds, decision.change)
+            _changed_by(found, compared, decision, weights)
         elif compared.known:
             replaced += _repeat(found, compared.sentence, compared.known, decision, weights)
         else:
-            sure, doubted = _changed_by(found, compared, odds, decision.change)
+            sure, doubted = _changed_by(found, compared, decision, weights)
             stored = _keep(found, compared.sentence, compared.sentence, sure, doubted, decision)
             replaced += sure if stored.status == "current" else ()
     if replaced:
@@ -105,43 +101,39 @@ def settle(found: Lookup, odds: Sequence[Sequence[float]], weights: Weights) -> 
             decision.dropped += 1
     if not message.episode.is_remembered:
         decision.memories.clear()
-    return decision
 
 
 def _changed_by(
-    found: Lookup, compared: Compared, odds: Sequence[Sequence[float]], change: LikeliestChange
+    found: Lookup, compared: Compared, decision: Decision, weights: Weights
 ) -> tuple[list[Stored], list[Stored]]:
     """Return the current statements that a sentence surely changes, and those that it may change.
 
     Where it surely changes one that was said later, that one alone is returned: the sentence is outdated.
     """
-    if not compared.matches:
+    if not compared.pairs:
         return [], []
     sure: list[Stored] = []
     doubted: dict[str, Stored] = {}
     person, sentence, time = found.person, compared.sentence, found.time
-    least = REPLACE_ODDS + _NOT_A_USER * (found.message.episode.role != "user")
+    least = REPLACE_ODDS if found.speaker == "user" else REPLACE_ODDS + _NOT_A_USER
     may_replace = found.turn > 0 and sentence.is_asserted and not sentence.is_foreign
-    own_odds = odds[compared.first_pair : compared.first_pair + len(compared.matches)]
-    ranked = list(zip(own_odds, compared.matches, strict=True))
-    if len(ranked) > 1:
-        ranked.sort(key=lambda each: -each[0][0])
-    for (changes, replaces), (held, is_late) in ranked:
+    judged = [(*pair_odds(pair, weights), pair) for pair in compared.pairs]
+    for changes, replaces, pair in sorted(judged, key=_first, reverse=True):
+        held = pair.later if (is_late := pair.later is not sentence) else pair.earlier
         statement = held.records[-1]
         is_sure = may_replace and replaces >= least and not held.is_foreign
         if is_late:
             if is_sure and not sure and statement.status != "deleted":
                 return [statement], []
-        elif current := _current(statement, person):
+        elif current := statement if statement.status == "current" else _current(statement, person):
             is_sure = is_sure and current is statement
-            if (is_sure, changes) > (change.is_sure, change.odds):
-                change.odds, change.is_sure = changes, is_sure
-                change.earlier, change.later = current.text, sentence.text
+            if (is_sure, changes) > (decision.change.is_sure, decision.change.odds):
+                decision.change = LikeliestChange(changes, is_sure, current.text, sentence.text)
             if is_sure:
                 sure.append(statement)
             elif changes >= CONFLICT_ODDS and current.time <= time:
                 doubted[current.id] = current
-    return sure, [each for each in doubted.values() if each not in sure]
+    return sure, [each for each in doubted.values() if each not in sure] if sure else list(doubted.values())
 
 
 def _repeat(
@@ -161,10 +153,10 @@ def _repeat(
     sure, doubted = list[Stored](), list[Stored]()
     if successor:
         held = person.by_id[successor.id][1]
-        pair = Pair(said, held, Match(held, 0.8, 0, 0, 1), found.turn - successor.turn, time - successor.time)
-        changes, replaces = pair_odds([pair], weights)[0].tolist()
+        pair = Pair(said, held, 0.8, 0, 0, 1, found.turn - successor.turn, time - successor.time)
+        changes, replaces = pair_odds(pair, weights)
         # One of the two has replaced the other before, so it is only in doubt whether all of it goes.
-        least = CONFLICT_ODDS if len(held.terms) <= 2 * len(said.terms) else REPLACE_ODDS
+        least = CONFLICT_ODDS if len(held.terms()) <= 2 * len(said.terms()) else REPLACE_ODDS
         is_sure = said.is_asserted and replaces >= least
         decision.change = LikeliestChange(max(changes, REPLACE_ODDS), is_sure, successor.text, said.text)
         sure, doubted = ([successor], []) if is_sure else ([], [successor])
@@ -192,7 +184,7 @@ def _keep(
         ]
     session = None if episode.session_id is None else str(episode.session_id)
     stored = Stored(
-        *(person.next_number, own_id, said.text, message.speaker, episode.id, session, time),
+        *(person.next_number, own_id, said.text, found.speaker, episode.id, session, time),
         *(said.odds, said.is_foreign, message.is_whole, message.is_announced, found.turn, time),
         conflicts=[each.id for each in conflicts],
     )

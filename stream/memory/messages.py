@@ -2,21 +2,20 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from itertools import compress, takewhile
+from itertools import takewhile
 from math import inf, log
 from operator import attrgetter
 
 import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 
 from stream.arrays import Flags, Floats, Ints
-from stream.memory.index import Sentence, indexable
+from stream.memory.index import Sentence, sentences_of
 from stream.memory.policy import Policy, features_of
-from stream.memory.secrets import mask_answer, mask_text
+from stream.memory.secrets import asks_for_a_secret, mask_answer, mask_text
 from stream.memory.sentences import split
 from stream.memory.weights import PLACES, Weights, shipped_weights
-from stream.memory.words import TERM_WEIGHT, WORD, Sentences, Shape
+from stream.memory.words import TERM_WEIGHT, Sentences, Shape, Words
 from stream.memory.worth import Odds, sentence_odds
 from stream.schema.episode import AcceptedEpisode
 from stream.schema.sections import StateKey, States, decode_section, encode_section
@@ -34,7 +33,11 @@ _NEVER = -20.0
 _ANSWER_WORDS, _BARE_WORDS, _LONGEST_QUESTION = 8, 2, 300
 _OTHER_SCRIPT_SHARE = 0.25
 _CONVERSATION, _CONVERSATION_VERSION = "conversation", 1
-_ASKS = re.compile(r"[?\uff1f]$|^(?i:(?:please )?(?:tell me|give me|send me|enter|provide|confirm) )")
+_DEMANDS = re.compile(r"(?i)(?:please )?(?:tell me|give me|send me|enter|provide|confirm) ")
+# Where no words may be stored, this stands for any question that asks for a secret.
+_ANY_SECRET = "What is your password?"
+_NO_ROLE, _ASSISTANT, _OTHER_ROLE = range(3)
+_ROLE_NUMBERS = {None: _NO_ROLE, "assistant": _ASSISTANT, "user": _OTHER_ROLE, "tool": _OTHER_ROLE}
 _odds_of = attrgetter("odds")
 
 
@@ -47,24 +50,24 @@ class Conversation(Struct, array_like=True):
 
 
 class Utterance(Struct, gc=False):
+    """One message, as the gate reads it."""
+
+    row: int
     episode: AcceptedEpisode
-    speaker: str
-    conversation: Conversation | None
+    conversation: Conversation
+    is_announced: bool  # False if an earlier release scored it, and so may have skipped it
     odds: float = _NEVER  # those of its worthiest sentence
     shift: float = 0.0  # what the tenant's labels add to them
     other_values: float = 0.0  # the share of its kinds of value that the conversation last had another of
-    kept: list[Sentence] = []
+    kept: Sequence[Sentence] = ()
     threshold: float = -inf  # A sentence under it is kept only as context, and changes nothing.
     worthiest: Sentence | None = None
-    # What it asks to have forgotten. A topic without terms stands for the message before.
-    topics: list[tuple[Sentence, Sentence]] = []  # each request, and its topic
+    # Each request to forget, with the terms of its topic. One without terms means the message before.
+    topics: tuple[tuple[Sentence, Words], ...] = ()
     is_whole: bool = True
-    is_announced: bool = True  # False if an earlier release scored it, and so may have skipped it
 
 
-def conversation_key(episode: AcceptedEpisode) -> StateKey | None:
-    if not episode.is_remembered:
-        return None
+def conversation_key(episode: AcceptedEpisode) -> StateKey:
     session = "" if episode.session_id is None else str(episode.session_id)
     scope = session if episode.role else f"{session} {speaker_of(episode)}"
     return StateKey(episode.tenant, episode.agent_id, _CONVERSATION, episode.user_id, scope)
@@ -77,60 +80,62 @@ def speaker_of(episode: AcceptedEpisode) -> str:
 class Conversations(dict[StateKey, Conversation]):
     """The conversations of one batch."""
 
-    def of(self, episode: AcceptedEpisode, states: States) -> Conversation | None:
-        if (key := conversation_key(episode)) and key not in self:
-            stored = states.get(key)
-            self[key] = (
-                decode_section(_CONVERSATION, _CONVERSATION_VERSION, Conversation, stored)
-                if stored
-                else Conversation()
-            )
-        return key and self[key]
+    def __init__(self, states: States) -> None:
+        self._states = states
 
-    def save(self, states: States) -> None:
+    def __missing__(self, key: StateKey) -> Conversation:
+        stored = self._states.get(key)
+        conversation = self[key] = (
+            decode_section(_CONVERSATION, _CONVERSATION_VERSION, Conversation, stored)
+            if stored
+            else Conversation()
+        )
+        return conversation
+
+    def save(self) -> None:
         for key, each in self.items():
             if each.question or each.turn or each.values:
-                states[key] = encode_section(_CONVERSATION_VERSION, each)
-            elif states.get(key):
-                states[key] = None
+                self._states[key] = encode_section(_CONVERSATION_VERSION, each)
+            elif self._states.get(key):
+                self._states[key] = None
 
 
 def read_messages(messages: Sequence[Utterance], weights: Weights, policies: Mapping[str, Policy]) -> None:
     """Fill in the messages, whose sentences all go through the sentence model at once."""
-    splits, answers = [], []
+    texts: list[str] = []
+    splits, starts = [], [0]
     for message in messages:
         splits.append(own := split(_content_of(message)))
-        answers.append(_answer(message, own.sentences))
-    texts = [text for own, answer in zip(splits, answers, strict=True) for text in own.sentences + answer]
+        texts += own.sentences
+        texts += _answer(message, own.sentences)
+        starts.append(len(texts))
     if not texts:
         return
     read = weights.vocabulary.read(texts)
     odds = dict(zip(Odds._fields, sentence_odds(read, weights).round(3).T, strict=True))
-    sentences, start = indexable(texts, read, weights.vocabulary), 0
-    counts = np.array([len(own.sentences) + len(answer) for own, answer in zip(splits, answers, strict=True)])
-    roles = np.array([each.episode.role or "" for each in messages]).repeat(counts)
-    requests = _weigh(sentences, odds, _in_other_script(read), roles, (counts.cumsum() - counts)[counts > 0])
+    roles = np.array([_ROLE_NUMBERS[each.episode.role] for each in messages])
+    own_odds, is_foreign, is_asserted, is_request = _weigh(odds, _in_other_script(read), roles, np.array(starts))
+    sentences = sentences_of(texts, read, own_odds.tolist(), is_foreign.tolist(), is_asserted.tolist())
+    requests = {sentences[place] for place in is_request.nonzero()[0].tolist()}
     values, edges = _values_of(read, weights)
-    for message, own, answer in zip(messages, splits, answers, strict=True):
-        if own.sentences:
-            end = start + len(own.sentences)
-            said, message.is_whole = sentences[start:end], message.is_whole and own.is_whole
-            for place, sentence in enumerate(said) if own.listed or requests else ():
+    for message, own, start, next_start in zip(messages, splits, starts, starts[1:], strict=False):
+        if (end := start + len(own.sentences)) == start:
+            continue
+        said, message.is_whole = sentences[start:end], message.is_whole and own.is_whole
+        if own.listed or not requests.isdisjoint(said):
+            for place, sentence in enumerate(said):
                 sentence.is_listed = sentence.text in own.listed
                 if sentence in requests:
-                    message.topics.append((sentence, _topic_of(said[: place + 1], weights)))
+                    message.topics += ((sentence, _topic_of(said[: place + 1], weights)),)
+        if edges[start] < edges[end] or message.topics:
             _compare_values(message, values[edges[start] : edges[end]])
-            threshold = _threshold(message, said, policies.get(message.episode.tenant))
-            is_withdrawn = said[0].odds == _NEVER
-            if (
-                answer
-                and not is_withdrawn
-                and _needs_question(said[0], both := sentences[end], odds["answer"].item(end), threshold)
-            ):
-                both.odds, both.is_foreign = max(odds["answer"].item(end), said[0].odds), False
+        threshold = _threshold(message, said, policies.get(message.episode.tenant))
+        if end < next_start and said[0].odds != _NEVER:
+            both, odds_of_both = sentences[end], odds["answer"].item(end)
+            if _needs_question(said[0], both, odds_of_both, threshold):
+                both.odds, both.is_foreign = max(odds_of_both, said[0].odds), False
                 said[0] = both
-            _choose(message, said, threshold)
-            start = end + len(answer)
+        _choose(message, said, threshold)
 
 
 def message_features(episodes: Sequence[AcceptedEpisode]) -> Floats:
@@ -138,30 +143,37 @@ def message_features(episodes: Sequence[AcceptedEpisode]) -> Floats:
     vocabulary, rows = shipped_weights().vocabulary, []
     for episode in episodes:
         texts = split(episode.content or "").sentences or [""]
-        rows.append(features_of(indexable(texts, vocabulary.read(texts), vocabulary), episode.role))
+        rows.append(features_of(sentences_of(texts, vocabulary.read(texts)), episode.role))
     return np.array(rows)
 
 
 def _content_of(message: Utterance) -> str:
     """Return what was said. A secret that only the question before it shows to be one is masked for good."""
-    episode, question = message.episode, message.conversation and message.conversation.question
+    episode, question = message.episode, message.conversation.question
     content = episode.content or ""
-    if question and episode.role == "user" and episode.is_masked and len(content) <= _LONGEST_QUESTION:
-        episode.content = content = mask_answer(question, content)
+    may_answer = question and episode.role == "user" and len(content) <= _LONGEST_QUESTION
+    if may_answer and episode.is_masked and (masked := mask_answer(question, content)) != content:
+        # Its vector was made of the secret, and could give it away.
+        episode.content, episode.embedding, episode.embedding_model = masked, None, None
+        return masked
     return content if message.is_announced else mask_text(content)
 
 
-def _answer(message: Utterance, sentences: list[str]) -> list[str]:
+def _answer(message: Utterance, sentences: list[str]) -> tuple[str, ...]:
     """Note an assistant's question. Return it with the user's reply to it, if that is short."""
-    if not (conversation := message.conversation):
-        return []
+    conversation, episode = message.conversation, message.episode
     question, conversation.question = conversation.question, ""
-    if message.episode.role == "assistant":
-        asked = [each for each in sentences[-2:] if _ASKS.search(each)]
-        conversation.question = asked[-1] if asked and len(asked[-1]) <= _LONGEST_QUESTION else ""
-    elif question and sentences and sentences[0].count(" ") < _ANSWER_WORDS:
-        return [f"{question} {sentences[0]}"]
-    return []
+    if episode.role == "assistant":
+        for each in sentences[:-3:-1]:
+            if each[-1] in "?\uff1f" or _DEMANDS.match(each):
+                if not episode.is_remembered:
+                    conversation.question = _ANY_SECRET if asks_for_a_secret(each) else ""
+                elif len(each) <= _LONGEST_QUESTION:
+                    conversation.question = each
+                break
+    elif question and sentences and sentences[0].count(" ") < _ANSWER_WORDS and episode.is_remembered:
+        return (f"{question} {sentences[0]}",)
+    return ()
 
 
 def _in_other_script(read: Sentences) -> Flags:
@@ -182,63 +194,55 @@ def _values_of(read: Sentences, weights: Weights) -> tuple[list[tuple[int, int]]
 
 
 def _compare_values(message: Utterance, values: list[tuple[int, int]]) -> None:
-    if not (conversation := message.conversation) or message.episode.role == "assistant":
+    if message.episode.role == "assistant" or not message.episode.is_remembered:
         return
     if message.topics:
-        conversation.values = {}
-    elif values:
-        last, given = conversation.values, dict(values)
-        others = sum([kind in last and (kind, last[kind]) not in values for kind in given])
-        message.other_values = others / len(given)
-        last.update(given)
+        message.conversation.values = {}
+        return
+    last, given, others = message.conversation.values, dict(values), 0
+    for kind in given:
+        others += kind in last and (kind, last[kind]) not in values
+    message.other_values = others / len(given)
+    last.update(given)
 
 
 def _weigh(
-    sentences: list[Sentence],
-    odds: dict[str, Floats],
-    in_other_script: Flags,
-    roles: NDArray[np.str_],
-    firsts: Ints,
-) -> set[Sentence]:
-    """Give each sentence its odds, and return those that ask to have something forgotten."""
+    odds: dict[str, Floats], in_other_script: Flags, roles: Ints, starts: Ints
+) -> tuple[Floats, Flags, Flags, Flags]:
+    """Return each sentence's odds, and whether it is foreign, asserted, and a request to forget."""
+    counts = starts[1:] - starts[:-1]
+    roles, firsts = roles.repeat(counts), starts[:-1].repeat(counts)
     # What is asked to be remembered may follow in the message's next sentence.
-    announced = np.roll(odds["remember"], 1)
+    announced = np.append(-inf, odds["remember"][:-1])
     announced[firsts] = -inf
-    is_assistant = roles == "assistant"
-    own = np.where(
-        is_assistant, odds["assistant"], np.max([odds["user"], odds["remember"], announced], axis=0)
-    )
+    if_user = np.maximum(np.maximum(odds["user"], odds["remember"]), announced)
+    own = np.where(roles == _ASSISTANT, odds["assistant"], if_user)
     # Without a role, the speaker may be a program. Its reports are kept only where they tell of trouble.
-    is_report = (roles == "") & (odds["report"] > _REPORT_ODDS) & ~in_other_script
-    own[is_report] = np.minimum(own, _REPORT_WORTH)[is_report]
+    is_report = (roles == _NO_ROLE) & (odds["report"] > _REPORT_ODDS) & ~in_other_script
+    own[is_report & (own > _REPORT_WORTH)] = _REPORT_WORTH
     is_foreign = ((odds["foreign"] > 0) & ~is_report) | in_other_script
     own[is_foreign & (own < 0)] = 0
-    for sentence, each, foreign in zip(sentences, own.tolist(), is_foreign.tolist(), strict=True):
-        sentence.odds, sentence.is_foreign = each, foreign
-    ends = np.append(firsts[1:], len(sentences))
-    for place in (odds["unreal"] > 0).nonzero()[0].tolist():
-        for sentence in sentences[place : ends[firsts.searchsorted(place, "right") - 1]]:
-            sentence.is_asserted = False
-    is_request = (odds["forget"] > _FORGET_ODDS) & ~is_foreign & ~is_assistant
-    return set(compress(sentences, is_request.tolist()))
+    unreal_so_far = np.append(0, (odds["unreal"] > 0).cumsum())
+    is_request = (odds["forget"] > _FORGET_ODDS) & ~is_foreign & (roles != _ASSISTANT)
+    return own, is_foreign, unreal_so_far[1:] == unreal_so_far[firsts], is_request
 
 
-def _topic_of(said: list[Sentence], weights: Weights) -> Sentence:
+def _topic_of(said: list[Sentence], weights: Weights) -> Words:
     """Return what the last sentence asks to forget, without the words that such requests are made of.
 
     Where it only says "that", it means the nearest sentence before it that names something.
     That sentence and its other clauses then lose their odds, so that they are never kept.
     """
     for place in reversed(range(len(said))):
-        words = np.frombuffer(said[place].words, WORD)
-        named = words[(words["weight"] >= TERM_WEIGHT) & ~np.isin(words["term"], weights["request_terms"])]
+        terms = said[place].terms()
+        named: Words = terms[~(terms["term"][:, None] == weights["request_terms"]).any(axis=1)]
         if len(named):
             break
     if len(named) and place < len(said) - 1:
         clauses = takewhile(lambda each: each.text[-1] not in ".!?", reversed(said[:place]))
         for each in (said[place], *clauses):
             each.odds = _NEVER
-    return indexable([""], Sentences.joined([named.tobytes()]), weights.vocabulary)[0]
+    return named
 
 
 def _threshold(message: Utterance, sentences: list[Sentence], policy: Policy | None) -> float:
@@ -258,7 +262,8 @@ def _needs_question(reply: Sentence, both: Sentence, odds: float, threshold: flo
     """Tell whether a short reply is to be kept with its question, since it does not stand alone."""
     is_bare = reply.text.count(" ") < _BARE_WORDS
     if reply.odds >= threshold:
-        takes_up_question = len(both.weighted_terms()) * 4 < len(both.terms)
+        terms = both.terms()[["term", "weight"]].tolist()
+        takes_up_question = len(set(terms)) < len(terms)
         return is_bare or (odds >= threshold and not takes_up_question)
     return odds >= threshold
 

@@ -1,206 +1,307 @@
 """The pair model: small networks that tell whether a statement makes an earlier one untrue.
 
 They see which words the two share and where they differ, so what they learn carries over to other subjects.
+In the arrays here, side 0 is the later sentence and side 1 the earlier.
 """
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from math import log1p, tanh
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
 
-from stream.arrays import Flags, Floats, Ints, summed_rows
-from stream.memory.index import Match, Sentence
+from stream.arrays import Flags, Floats, Ints
+from stream.compiled import compiled
+from stream.memory.index import Sentence
 from stream.memory.weights import DENIALS, STEP, Weights
-from stream.memory.words import TERM_WEIGHT, VECTOR_SCALE, Sentences, Shape, Words, unit_vectors
-from stream.memory.worth import kinds_of, mixed, shifted
+from stream.memory.words import (
+    TERM_WEIGHT,
+    VECTOR_SCALE,
+    WORD,
+    Shape,
+    Words,
+    add_word,
+    product,
+    scale_to_unit,
+)
+from stream.memory.worth import kind_of, mixed
 
 # A third each are for common words and shapes, for pairs of those, and for all words.
 HASHED = 3 << 14
-_FOR_A_WORD = 0.5
+# The networks' inputs are whole multiples of the first. Each hashed word counts as the second.
+INPUT_STEP, FOR_A_WORD = 1 / 64, 0.5
 _VECTOR_PARTS, _NEAR = 24, 4
 # The last of the numbers are this many parts of vectors.
 MEANINGS = 3 * _VECTOR_PARTS
+# Where each group of numbers starts.
+_CLASSES, _NEIGHBOURS, _SWAPS, _SURROUNDINGS, _CIRCUMSTANCES, _COSINES = 33, 67, 75, 79, 86, 95
+_NUMBERS = _COSINES + 4 + MEANINGS
 # A word up to this weight stands for itself in a pattern.
 _PATTERN_WEIGHT = 8
 _SECOND_OPINION_ODDS = -0.5
 _CONVERSATION_SECONDS = 3600
-_COUNTED_SHAPES = Shape.PLAIN, Shape.UNKNOWN, Shape.NAME, Shape.NUMBER, Shape.DATE, Shape.CODE
+_SHAPES = len(Shape)
+_COUNTED_SHAPES = tuple(
+    map(int, (Shape.PLAIN, Shape.UNKNOWN, Shape.NAME, Shape.NUMBER, Shape.DATE, Shape.CODE))
+)
 
 
-class Pair(NamedTuple):
+class Pair(Struct, gc=False):
     later: Sentence
     earlier: Sentence
-    match: Match
+    score: float  # of the match in the index
+    behind: float  # the best match's score
+    rank: int
+    crowd: int  # how many sentences match nearly as well, as those of a habit do
     turns: int  # between the two
     seconds: float
 
 
-class PairFeatures(NamedTuple):
-    numbers: Floats  # a row for each pair
-    words: Any  # a sparse row of hashed words for each pair
+def pair_odds(pair: Pair, weights: Weights) -> tuple[float, float]:
+    """Return two log odds: that the later changes the earlier, and that it replaces it all."""
+    return _odds(pair.later.words + pair.earlier.words, _circumstances(pair), *weights.pair_model)
 
 
-def pair_odds(pairs: Sequence[Pair], weights: Weights) -> Floats:
-    """Return two log odds for each pair: that the later changes the earlier, and that it replaces it all."""
-    numbers, hashed, edges = _features(pairs, weights)
-    words = weights["pair_rows"][hashed]
-    first, *others = weights.pair_networks
-    odds = _through(first, numbers, words, edges)
-    # One network's mistakes are seldom the others', so all of them judge what it might replace.
-    if (rows := odds[:, 1] > _SECOND_OPINION_ODDS).any():
-        counts = np.diff(edges)
-        chosen = numbers[rows], words[rows.repeat(counts)], np.append(0, counts[rows].cumsum())
-        odds[rows] = np.mean([odds[rows], *(_through(each, *chosen) for each in others)], axis=0)
-    return odds
+def pair_features(pair: Pair, weights: Weights) -> tuple[Ints, Ints]:
+    """Return the pair's numbers, in steps of INPUT_STEP, and its hashed words."""
+    packed = pair.later.words + pair.earlier.words
+    return _features(packed, _circumstances(pair), weights["vectors"], weights["classes"])
 
 
-def _through(network: Sequence[Floats], numbers: Floats, words: Ints, edges: Ints) -> Floats:
-    table, first, first_bias, second, second_bias, last, last_bias = network
-    of_words = summed_rows(table, words, edges) * (_FOR_A_WORD * STEP)
-    hidden = np.maximum(numbers @ first + of_words + first_bias, 0)
-    odds: Floats = np.maximum(hidden @ second + second_bias, 0) @ last + last_bias
-    return odds
-
-
-def pair_features(pairs: Sequence[Pair], weights: Weights) -> PairFeatures:
-    from scipy.sparse import csr_array
-
-    numbers, hashed, edges = _features(pairs, weights)
-    bag = csr_array((np.full(len(hashed), _FOR_A_WORD, np.float32), hashed, edges), (len(pairs), HASHED))
-    return PairFeatures(numbers, bag)
-
-
-def _features(pairs: Sequence[Pair], weights: Weights) -> tuple[Floats, Ints, Ints]:
-    """Return a row of numbers for each pair, all their hashed words, and where each pair's start."""
-    # Sentence 2p is the later one of pair p, and 2p + 1 the earlier.
-    both = Sentences.joined([each.words for pair in pairs for each in pair[:2]])
-    words, count = both.words, len(pairs)
-    owner = np.repeat(np.arange(2 * count), both.lengths)
-    terms = words["term"].astype(np.int64)
-    is_shared = _on_both_sides(terms, owner)
-    is_term = words["weight"] >= TERM_WEIGHT
-    shared_so_far = (is_shared & is_term).cumsum()
-    # A difference before the first shared term is mostly one of the subject.
-    is_leading = ~is_shared & (shared_so_far == np.append(0, shared_so_far)[both.edges[:-1]][owner])
-
-    classes = weights["classes"][words["token"]].astype(np.uint32)
-    sums = weights.vocabulary.sums(words, 2 * owner + is_shared, 4 * count)
-    numbers = np.column_stack(
-        [
-            _counts(words, owner, is_shared, is_leading, count),
-            _classes(classes, owner, is_term, is_shared, count),
-            _neighbours(words, owner, is_term & ~is_shared, is_shared, count),
-            _swaps(words, both, owner, is_shared),
-            _surroundings(words, both, owner, is_term & ~is_shared, is_shared),
-            _circumstances(pairs),
-            _meanings(sums.reshape(count, 4, -1)),
-        ]
+def _circumstances(pair: Pair) -> tuple[float, ...]:
+    later, earlier = pair.later, pair.earlier
+    return (
+        1.0 if later.text[-1] == "?" else 0.0,
+        1.0 if earlier.text[-1] == "?" else 0.0,
+        tanh(later.odds / 3),
+        tanh(earlier.odds / 3),
+        2.0 * pair.score,
+        4.0 * pair.behind,
+        log1p(pair.rank),
+        log1p(pair.crowd),
+        2 / max(pair.turns, 1) if pair.seconds < _CONVERSATION_SECONDS else 0.0,
     )
-    places = (4 * (owner & 1) + 2 * is_leading + is_shared).astype(np.uint32)
-    # A word of a class, such as relatives or places, stands for its class.
-    kinds = np.where(classes, classes << 16, kinds_of(words, _PATTERN_WEIGHT)) * 8 + places
-    before = shifted(kinds)
-    before[both.edges[:-1]] = 0
-    third = HASHED // 3
-    columns = mixed(1, kinds), mixed(2, before, kinds), mixed(3, words["token"], places & 5)
-    hashed = (np.column_stack(columns) % third + [0, third, 2 * third]).ravel()
-    return np.rint(numbers * 64) / 64, hashed, 3 * both.edges[::2]
 
 
-def _on_both_sides(values: Ints, owner: Ints) -> Flags:
-    """Mark the values that the other sentence of the pair has too."""
-    keys = (owner >> 1 << 33) | values << 1 | owner & 1
-    ordered, others = np.sort(keys), keys ^ 1
-    found: Flags = ordered.take(ordered.searchsorted(others), mode="clip") == others
-    return found
+@compiled
+def _odds(
+    packed: bytes,
+    circumstances: tuple[float, ...],
+    vectors: Ints,
+    classes: Ints,
+    rows: Ints,
+    networks: NDArray[Any],
+) -> tuple[float, float]:
+    numbers, words = _features(packed, circumstances, vectors, classes)
+    for at in range(len(words)):
+        words[at] = rows[words[at]]
+    changes, replaces = _through(networks[0], numbers, words)
+    if replaces <= _SECOND_OPINION_ODDS:
+        return changes, replaces
+    # One network's mistakes are seldom the others', so all of them judge what it might replace.
+    for network in networks[1:]:
+        own = _through(network, numbers, words)
+        changes, replaces = changes + own[0], replaces + own[1]
+    return changes / len(networks), replaces / len(networks)
 
 
-def _counts(words: Words, owner: Ints, is_shared: Flags, is_leading: Flags, count: int) -> Floats:
+@compiled
+def _through(network: Any, numbers: Ints, words: Ints) -> tuple[float, float]:
+    """Run one network. All its sums are of whole numbers, and so the same on every machine."""
+    table, matrix, first = network.words, network.input, np.zeros(len(network.input_bias), np.int32)
+    for word in words:
+        for unit in range(len(first)):
+            first[unit] += table[word, unit]
+    for unit in range(len(first)):
+        first[unit] = (first[unit] * FOR_A_WORD + network.input_bias[unit]) / INPUT_STEP
+    for row, number in enumerate(numbers):
+        for unit in range(len(first) if number else 0):
+            first[unit] += number * matrix[row, unit]
+    second = _layer(first, STEP * INPUT_STEP, network.hidden, network.hidden_bias)
+    odds = _layer(second, STEP, network.output, network.output_bias)
+    return odds[0] * STEP, odds[1] * STEP
+
+
+@compiled
+def _layer(inputs: Any, scale: float, matrix: Ints, bias: Ints) -> Floats:
+    outputs = np.empty(len(bias))
+    for unit in range(len(bias)):
+        outputs[unit] = bias[unit]
+    for row, value in enumerate(inputs):
+        for unit in range(len(bias) if value > 0 else 0):
+            outputs[unit] += value * scale * matrix[row, unit]
+    return outputs
+
+
+@compiled
+def _features(
+    packed: bytes, circumstances: tuple[float, ...], vectors: Ints, classes: Ints
+) -> tuple[Ints, Ints]:
+    words, cut = np.frombuffer(packed, WORD), 1
+    while words[cut - 1].shape != Shape.END:
+        cut += 1
+    is_shared, is_leading = np.zeros(len(words), np.bool_), np.zeros(len(words), np.bool_)
+    for later in range(cut):
+        for earlier in range(cut, len(words)):
+            if words[later].term == words[earlier].term:
+                is_shared[later] = is_shared[earlier] = True
+    # A difference before the first shared term is mostly one of the subject.
+    for start, end in ((0, cut), (cut, len(words))):
+        for at in range(start, end):
+            if is_shared[at] and words[at].weight >= TERM_WEIGHT:
+                break
+            is_leading[at] = not is_shared[at]
+
+    numbers = np.zeros(_NUMBERS)
+    _count(numbers, words, cut, is_shared, is_leading)
+    _mark_classes(numbers[_CLASSES:], words, cut, is_shared, classes)
+    _count_neighbours(numbers[_NEIGHBOURS:], words, cut, is_shared)
+    _mark_swaps(numbers[_SWAPS:], words, cut, is_shared)
+    _weigh_surroundings(numbers[_SURROUNDINGS:], words, cut, is_shared)
+    for at, each in enumerate(circumstances):
+        numbers[_CIRCUMSTANCES + at] = each
+    _compare_meanings(numbers[_COSINES:], words, cut, is_shared, vectors)
+    steps = np.empty(_NUMBERS, np.int32)
+    for at in range(_NUMBERS):
+        steps[at] = np.rint(numbers[at] / INPUT_STEP)
+    return steps, _hashed(words, cut, is_shared, is_leading, classes)
+
+
+@compiled
+def _hashed(words: Words, cut: int, is_shared: Flags, is_leading: Flags, classes: Ints) -> Ints:
+    hashed, third, before = np.empty(3 * len(words), np.int32), HASHED // 3, 0
+    for at in range(len(words)):
+        word, place = words[at], 4 * (at >= cut) + 2 * is_leading[at] + is_shared[at]
+        # A word of a class, such as relatives or places, stands for its class.
+        kind = 8 * (np.int64(classes[word.token]) << 16 or kind_of(word, _PATTERN_WEIGHT)) + place
+        hashed[3 * at] = mixed(1, (kind,)) % third
+        hashed[3 * at + 1] = mixed(2, (0 if at == cut else before, kind)) % third + third
+        hashed[3 * at + 2] = mixed(3, (np.int64(word.token), place & 5)) % third + 2 * third
+        before = kind
+    return hashed
+
+
+@compiled
+def _count(out: Floats, words: Words, cut: int, is_shared: Flags, is_leading: Flags) -> None:
     """Count what only the later has, what they share and what only the earlier has, by shape and weight."""
-    part, weights = 2 * owner + is_shared, words["weight"]
-    by_shape = np.bincount(part * len(Shape) + words["shape"], weights >= TERM_WEIGHT, 4 * count * len(Shape))
-    by_shape = by_shape.reshape(count, 4, -1)[:, :3, _COUNTED_SHAPES].reshape(count, -1)
-    sizes = np.bincount(part, minlength=4 * count).reshape(count, 4)
-    mass = np.bincount(part, weights, 4 * count).reshape(count, 4)
-    rare = np.bincount(part, weights.astype(float) ** 4, 4 * count).reshape(count, 4)[:, :3] ** 0.25
-    leading = np.bincount(owner, weights * is_leading, 2 * count).reshape(count, 2)
-    shares = [each[:, 1::2] / (each[:, ::2] + each[:, 1::2] + 1) for each in (sizes, mass)]
-    amounts = np.column_stack([by_shape, sizes[:, :3] / 2, mass[:, :3] / 8, leading / 8])
-    return np.column_stack([np.log1p(amounts), rare / 8, *(3 * each for each in shares)])
+    by_shape, totals = np.zeros((4, _SHAPES)), np.zeros((4, 4))
+    sizes, mass, rare, leading = totals[0], totals[1], totals[2], totals[3]
+    for at in range(len(words)):
+        part, weight = 2 * (at >= cut) + is_shared[at], float(words[at].weight)
+        by_shape[part, words[at].shape] += weight >= TERM_WEIGHT
+        sizes[part] += 1
+        mass[part] += weight
+        rare[part] += weight**4
+        leading[part // 2] += weight * is_leading[at]
+    for part in range(3):
+        for column, shape in enumerate(_COUNTED_SHAPES):
+            out[6 * part + column] = log1p(by_shape[part, shape])
+        out[18 + part], out[21 + part] = log1p(sizes[part] / 2), log1p(mass[part] / 8)
+        out[26 + part] = np.sqrt(np.sqrt(rare[part])) / 8
+    for side in range(2):
+        out[24 + side] = log1p(leading[side] / 8)
+        for start, each in ((29, sizes), (31, mass)):
+            out[start + side] = 3 * (each[2 * side + 1] / (each[2 * side] + each[2 * side + 1] + 1))
 
 
-def _classes(classes: Ints, owner: Ints, is_term: Flags, is_shared: Flags, count: int) -> Floats:
+@compiled
+def _mark_classes(out: Floats, words: Words, cut: int, is_shared: Flags, classes: Ints) -> None:
     """Mark the classes of each side's own words, and whether a denial is all that sets the two apart."""
-    size, counts = DENIALS + 1, ~is_shared & (is_term | (classes == DENIALS))
-    has = np.bincount(owner * size + classes, counts, 2 * count * size).reshape(count, 2, size) > 0
-    is_opposite = has[:, 0, DENIALS] != has[:, 1, DENIALS]
-    has_terms = has[:, :, :DENIALS].any(axis=2)
-    flags = [has.reshape(count, -1), is_opposite, ~has_terms, ~has_terms & is_opposite[:, None]]
-    return np.column_stack([*flags, has[:, 0, 1:] & has[:, 1, 1:]]) * 1.5
+    size, mark = DENIALS + 1, 1.5
+    rest = out[2 * size :]
+    rest[1] = rest[2] = mark  # The side has no terms of its own.
+    for at in range(len(words)):
+        own, side = classes[words[at].token], int(at >= cut)
+        if not is_shared[at] and (words[at].weight >= TERM_WEIGHT or own == DENIALS):
+            out[side * size + own] = mark
+            rest[1 + side] *= own == DENIALS
+    if out[DENIALS] != out[size + DENIALS]:
+        rest[0], rest[3], rest[4] = mark, rest[1], rest[2]
+    for own in range(1, size):
+        rest[4 + own] = min(out[own], out[size + own])
 
 
-def _neighbours(words: Words, owner: Ints, differs: Flags, is_shared: Flags, count: int) -> Floats:
+@compiled
+def _count_neighbours(out: Floats, words: Words, cut: int, is_shared: Flags) -> None:
     """Count the differing terms that stand where one of the other sentence does: after or before one word."""
-    (rows,) = differs.nonzero()
-    own, is_value = owner[rows], words["shape"][rows] >= Shape.NUMBER
-    places = [
-        _on_both_sides(words["term"][beside].astype(np.int64) & ~1 | is_value, own) & is_shared[beside]
-        for beside in (rows - 1, rows + 1)
-    ]
-    kind = 2 * (places[0] + 2 * places[1]) + is_value
-    found = np.bincount(8 * own + kind, minlength=16 * count).reshape(count, 2, 8)
-    return np.log1p(np.column_stack([found[:, 0, 2:], found[:, 1, :2]]))
+    rows = [at for at in range(len(words)) if not is_shared[at] and words[at].weight >= TERM_WEIGHT]
+    for at in rows:
+        kind = is_value = int(words[at].shape >= Shape.NUMBER)
+        for step, bit in ((-1, 2), (1, 4)):
+            for other in rows:
+                if not is_shared[at + step]:
+                    break
+                is_alike = (other < cut) != (at < cut) and (words[other].shape >= Shape.NUMBER) == is_value
+                if is_alike and words[other + step].term >> 1 == words[at + step].term >> 1:
+                    kind |= bit
+        # Of the later sentence those with such a neighbour count, and of the earlier those without.
+        if (at < cut) == (kind >= 2):
+            out[(kind - 2) % 8] += 1
+    for kind in range(8):
+        out[kind] = log1p(out[kind])
 
 
-def _swaps(words: Words, both: Sentences, owner: Ints, is_shared: Flags) -> Floats:
+@compiled
+def _mark_swaps(out: Floats, words: Words, cut: int, is_shared: Flags) -> None:
     """Mark a word that is swapped for another between the same two words, and a difference after it.
 
     The first of two such differences mostly says which thing is meant, as in a flight to or from a town.
     """
-    # Each sentence ends with an END, so the first word of all has one before it too.
-    (rows,) = (~is_shared & np.roll(is_shared, 1) & np.roll(is_shared, -1) & (words["form"] > 0)).nonzero()
-    between = mixed(4, words["term"][rows - 1], words["term"][rows + 1]).astype(np.int64)
-    rows = rows[_on_both_sides(between, owner[rows])] if len(rows) else rows
-    so_far = (~is_shared & (words["weight"] >= TERM_WEIGHT)).cumsum()
-    is_followed = so_far[both.edges[owner[rows] + 1] - 1] > so_far[rows]
-    is_value = words["shape"][rows] >= Shape.NUMBER
-    found = np.zeros((len(both.lengths), 4), np.bool_)
-    found[owner[rows], 2 * is_followed + is_value] = True
-    return (found[::2] & found[1::2]) * 3.0
+    # Each sentence ends with an END, which is shared. So the first word of all has one before it too.
+    rows = [
+        at
+        for at in range(len(words))
+        if not is_shared[at] and is_shared[at - 1] and is_shared[at + 1] and words[at].form
+    ]
+    found = np.zeros((2, 4))
+    for at in rows:
+        for other in rows:
+            between = words[other - 1].term, words[other + 1].term
+            if (other < cut) != (at < cut) and between == (words[at - 1].term, words[at + 1].term):
+                is_followed = False
+                for after in range(at + 1, cut if at < cut else len(words)):
+                    is_followed |= not is_shared[after] and words[after].weight >= TERM_WEIGHT
+                found[int(at >= cut), 2 * is_followed + (words[at].shape >= Shape.NUMBER)] = 3
+                break
+    for kind in range(4):
+        out[kind] = min(found[0, kind], found[1, kind])
 
 
-def _surroundings(words: Words, both: Sentences, owner: Ints, differs: Flags, is_shared: Flags) -> Floats:
-    """Weigh the shared words around a differing value, around any differing term, and in runs."""
-    count, shared = len(both.lengths), words["weight"] * is_shared
-    (rows,) = differs.nonzero()
-    own, so_far = owner[rows], np.append(0, shared.cumsum(dtype=np.int64))
-    start, end = np.maximum(rows - _NEAR, both.edges[own]), np.minimum(rows + _NEAR + 1, both.edges[own + 1])
-    most = np.zeros(3 * count, np.int64)
-    kind = (words["shape"][rows] >= Shape.NAME).astype(np.int64) + (words["shape"][rows] >= Shape.NUMBER)
-    np.maximum.at(most, 3 * own + kind, so_far[end] - so_far[start])
-    in_runs = np.bincount(owner[1:], shared[1:] * (is_shared & (words["shape"] != Shape.END))[:-1], count)
-    by_side = np.column_stack([most.reshape(count, 3), in_runs]).reshape(-1, 2, 4)
-    return np.asarray(np.log1p(np.column_stack([by_side.min(axis=1), by_side.max(axis=1)[:, :3]]) / 6))
+@compiled
+def _weigh_surroundings(out: Floats, words: Words, cut: int, is_shared: Flags) -> None:
+    """Weigh the shared words around a differing word, name or value, and in runs."""
+    found = np.zeros((2, 4))
+    for side, (start, end) in enumerate(((0, cut), (cut, len(words)))):
+        for at in range(start, end):
+            word = words[at]
+            if is_shared[at]:
+                found[side, 3] += word.weight * (at > start and is_shared[at - 1])
+            elif word.weight >= TERM_WEIGHT:
+                around, kind = 0, int(word.shape >= Shape.NAME) + int(word.shape >= Shape.NUMBER)
+                for near in range(max(at - _NEAR, start), min(at + _NEAR + 1, end)):
+                    around += words[near].weight * is_shared[near]
+                found[side, kind] = max(found[side, kind], around)
+    for kind in range(4):
+        out[kind] = log1p(min(found[0, kind], found[1, kind]) / 6)
+    for kind in range(3):
+        out[4 + kind] = log1p(max(found[0, kind], found[1, kind]) / 6)
 
 
-def _meanings(sums: Floats) -> Floats:
-    """Return how alike the parts of each pair are, and roughly what each part is about."""
-    new, shared, old, shared_of_old = sums.transpose(1, 0, 2)
-    new, old, shared, later, earlier = map(
-        unit_vectors, (new, old, shared, new + shared, old + shared_of_old)
-    )
-    compared = (new, old), (later, earlier), (new, shared), (old, shared)
-    cosines = [np.einsum("ij,ij->i", one, other) / VECTOR_SCALE for one, other in compared]
-    parts = [each[:, :_VECTOR_PARTS] for each in (new, old, shared)]
-    return np.column_stack([*cosines, *parts]).astype(np.float64) * (2 / VECTOR_SCALE)
-
-
-def _circumstances(pairs: Sequence[Pair]) -> Floats:
-    asks = [(pair.later.text[-1] == "?", pair.earlier.text[-1] == "?") for pair in pairs]
-    later, earlier, score, behind, rank, crowd, turns, seconds = np.array(
-        [(pair.later.odds, pair.earlier.odds, *pair.match[1:], pair.turns, pair.seconds) for pair in pairs]
-    ).T
-    closeness = (seconds < _CONVERSATION_SECONDS) / np.maximum(turns, 1)
-    worths = np.tanh(np.array([later, earlier]) / 3)
-    columns = [asks, *worths, 2 * score, 4 * behind, np.log1p(rank), np.log1p(crowd), 2 * closeness]
-    return np.asarray(np.column_stack(columns))
+@compiled
+def _compare_meanings(out: Floats, words: Words, cut: int, is_shared: Flags, vectors: Ints) -> None:
+    """Give how alike the parts of the pair are, and roughly what each part is about."""
+    sums = np.zeros((5, vectors.shape[1]), np.int32)
+    new, old, shared, later, earlier = sums[0], sums[1], sums[2], sums[3], sums[4]
+    for at in range(len(words)):
+        if words[at].weight:
+            own = (shared if at < cut else earlier) if is_shared[at] else new if at < cut else old
+            add_word(own, words[at], vectors)
+    for part in range(len(new)):
+        later[part], earlier[part] = new[part] + shared[part], old[part] + earlier[part]
+    for each in sums:
+        scale_to_unit(each)
+    for at, (one, other) in enumerate(((new, old), (later, earlier), (new, shared), (old, shared))):
+        out[at] = product(one, other) * (2 / VECTOR_SCALE**2)
+    for at in range(MEANINGS):
+        out[4 + at] = sums[at // _VECTOR_PARTS, at % _VECTOR_PARTS] * (2 / VECTOR_SCALE)

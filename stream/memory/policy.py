@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from stream.arrays import Floats
 from stream.memory.index import Sentence
-from stream.memory.words import VECTOR_SCALE
+from stream.memory.weights import shipped_weights
+from stream.memory.words import VECTOR_SCALE, vector_of
 from stream.schema.episode import Role
 
 _QUANTILES = np.linspace(0, 1, 101)
@@ -45,7 +46,8 @@ class Policy(NamedTuple):
 
 def features_of(sentences: Sequence[Sentence], role: Role | None) -> Floats:
     """Describe a message by its mean vector, apart for the assistant and for all others."""
-    total = np.array([each.vector for each in sentences], np.float64).sum(axis=0)
+    vectors = shipped_weights().vocabulary.vectors
+    total = np.array([vector_of(each.read(), vectors) for each in sentences], np.float64).sum(axis=0)
     unit = total / max(float(np.sqrt(total @ total)), VECTOR_SCALE)
     return np.concatenate([unit * (role == "assistant"), unit * (role != "assistant")])
 

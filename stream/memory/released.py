@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from stream.memory.messages import Utterance, speaker_of
+from stream.memory.messages import Conversation, Utterance, speaker_of
 from stream.schema.episode import AcceptedEpisode
 from stream.schema.sections import StateKey, States, decode_section, unpack
 
@@ -23,7 +23,7 @@ def released_key(episode: AcceptedEpisode) -> StateKey | None:
     return StateKey(episode.tenant, episode.agent_id, SECTION, episode.user_id, speaker_of(episode))
 
 
-def take_released(episode: AcceptedEpisode, states: States) -> list[Utterance]:
+def take_released(row: int, episode: AcceptedEpisode, states: States) -> list[Utterance]:
     """Delete the speaker's old section, and return its statements as the messages that they came from."""
     if not (key := released_key(episode)) or not (stored := states.get(key)):
         return []
@@ -38,7 +38,7 @@ def take_released(episode: AcceptedEpisode, states: States) -> list[Utterance]:
         earlier = replace(
             episode, id=episode_id, created_at=created_at, content="\n".join(texts), session_id=None
         )
-        messages.append(Utterance(earlier, key.scope, None, is_whole=not is_cut, is_announced=False))
+        messages.append(Utterance(row, earlier, Conversation(), is_announced=False, is_whole=not is_cut))
     return messages
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from stream.text.words import FILLER
+from stream.text.words import FILLER, Keywords
 
 MASK = "[secret]"
 
@@ -35,7 +35,8 @@ _DETECTORS = {
 # These keys are newer than its rules.
 _NEWER_PREFIXES = "sk-|[sr]k_(?:live|test)_|hf_|gsk_|xai-|npm_|whsec_|github_pat_|AIza"
 _NEWER_KEYS = rf"(?<![A-Za-z0-9])(?:{_NEWER_PREFIXES})(?=[\w-]{{0,40}}\d)[\w-]{{16}}"
-_KEY_LENGTH, _CARD_LENGTH = 20, 14
+_KEY_LENGTH = 20
+_LONG_ENOUGH, _ENOUGH_DIGITS = b"x" * _KEY_LENGTH, b"0" * 14
 _KEY_CHARACTERS = f"{ascii_letters}{digits}_+/=.:-"
 _LONG_RUN = re.compile(rf"[{_KEY_CHARACTERS}]{{{_KEY_LENGTH},}}")
 _KEY_REST = re.compile(r"[\w+/=-]*(?:\.[\w+/=-]+)*")
@@ -65,18 +66,10 @@ _TOKEN = (
     r"|(?<=_)auth"
 )
 _PHRASE = r"(?:pass|seed|recovery|mnemonic)[ _-]?phrase"
-_HINTS = (
-    "pass",
-    "pw",
-    "pin",
-    "cv",
-    "security code",
-    "key",
-    "secret",
-    "token",
-    "auth",
-    "bearer",
-    *_TRANSLATIONS,
+# Nearly every pattern here needs one of these in its text, and most texts have none.
+_HINTS = Keywords(
+    [*"pass pw pin cv key secret token auth bearer phrase cred login ://".split(), "security code", " -u", " -p"]
+    + [" --user", *_TRANSLATIONS]
 )
 _NAME = re.compile(rf"(?:{_PASSWORD}|{_NUMERIC}|{_TOKEN})(?![a-z])")
 _NAMED = re.compile(
@@ -137,28 +130,28 @@ def mask_text(text: str) -> str:
     >>> mask_text("My password is Tr0ub4dor&3, and the card is 4111 1111 1111 1111.")
     'My password is [secret], and the card is [secret].'
     """
-    # Searches for plain strings rule out most texts, at a fraction of the patterns' cost.
     lowered, raw = text.lower(), text.encode(errors="replace")
-    if "private key" in lowered:
+    has_hint = _HINTS.are_in(lowered)
+    if has_hint and "private key" in lowered:
         text = _PRIVATE_KEY.sub(MASK, text)
-    if "://" in text and "@" in text:
+    if has_hint and "://" in text and "@" in text:
         text = _IN_URL.sub(rf"\1{MASK}", text)
     # `find` is quicker than `in`, which first tries its bytes as an integer.
-    if raw.translate(_IN_KEYS).find(b"x" * _KEY_LENGTH) >= 0:
+    if raw.translate(_IN_KEYS).find(_LONG_ENOUGH) >= 0:
         text = _LONG_RUN.sub(_without_keys, _AWS_SECRET.sub(MASK, text) if "AKIA" in text else text)
-    if " -" in text and ("-u" in text or "-p" in text):
-        text = _IN_COMMAND.sub(rf"\1{MASK}", text)
-    if "cred" in lowered or "login" in lowered:
-        text = _LOGIN.sub(rf"\1{MASK}", text)
-    if "phrase" in lowered or "password" in lowered:
-        text = _WORDS.sub(_without_words, text)
-    if raw.translate(_DIGITS, b" -").find(b"0" * _CARD_LENGTH) >= 0:
+    if has_hint:
+        text = _without_logins(text, lowered)
+    if raw.translate(_DIGITS, b" -").find(_ENOUGH_DIGITS) >= 0:
         text = _CARD.sub(lambda card: MASK if _passes_luhn(card[0]) else card[0], text)
-    if any(map(lowered.__contains__, _HINTS)) and _NAME.search(lowered):
+    if has_hint and _NAME.search(lowered):
         text = _without_values(text)
         if "pass" in lowered or " pin" in lowered:
             text = _NAMED_AFTER.sub(lambda word: word[0] if word[0].isalpha() else MASK, text)
     return text
+
+
+def asks_for_a_secret(question: str) -> bool:
+    return _HINTS.are_in(question.lower()) and _ASKS_FOR_ONE.search(question) is not None
 
 
 def mask_answer(question: str, answer: str) -> str:
@@ -167,7 +160,7 @@ def mask_answer(question: str, answer: str) -> str:
     >>> mask_answer("What is your PIN?", "Sure, it's 4821.")
     "Sure, it's [secret]."
     """
-    if not _ASKS_FOR_ONE.search(question) or MASK in answer:
+    if not asks_for_a_secret(question) or MASK in answer:
         return answer
     if _is_unusual(answer.split()):
         return MASK + "?" * answer.endswith("?")
@@ -194,6 +187,16 @@ def _masked(value: Any) -> Any:
 
 def _is_secret_field(key: str, value: Any) -> bool:
     return type(value) in (str, int) and len(key) <= 64 and bool(value and _FIELD.fullmatch(key))
+
+
+def _without_logins(text: str, lowered: str) -> str:
+    if " -" in text and ("-u" in text or "-p" in text):
+        text = _IN_COMMAND.sub(rf"\1{MASK}", text)
+    if "cred" in lowered or "login" in lowered:
+        text = _LOGIN.sub(rf"\1{MASK}", text)
+    if "phrase" in lowered or "password" in lowered:
+        text = _WORDS.sub(_without_words, text)
+    return text
 
 
 def _without_keys(run: re.Match[str]) -> str:

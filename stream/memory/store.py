@@ -7,13 +7,15 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
+from functools import partial
 from math import exp
 from typing import get_args
 
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
-from stream.memory.index import Index, Sentence, indexable
+from stream.memory.index import Index, Sentence, sentences_of
 from stream.memory.weights import Weights
 from stream.schema.episode import AcceptedEpisode, Role
 from stream.schema.memories import Memory, MemoryChange, MemoryStatus
@@ -61,9 +63,9 @@ class _Page(Struct, array_like=True):
 
 
 class Person:
-    def __init__(self, key: StateKey, turn: int = 0, next_number: int = 0) -> None:
+    def __init__(self, key: StateKey, weights: Weights, turn: int = 0, next_number: int = 0) -> None:
         self.key, self.turn, self.next_number = key, turn, next_number
-        self.indexes = defaultdict[str, Index](Index)  # by speaker
+        self.indexes = defaultdict[str, Index](partial(Index, weights.vocabulary.vectors))  # by speaker
         self.by_id: dict[str, tuple[Stored, Sentence]] = {}
         self._pages = defaultdict[int, dict[int, Stored]](dict)
         self._digests: dict[int, int] = {}
@@ -75,17 +77,17 @@ class Person:
     @classmethod
     def load(cls, key: StateKey, states: States, weights: Weights) -> "Person":
         if not (stored := states.get(key)):
-            return cls(key)
+            return cls(key, weights)
         if person := _cache.take(key, stored):
             return person
         head = _page(stored)
-        person = cls(key, head.turn, head.next_number)
+        person = cls(key, weights, head.turn, head.next_number)
         person._digests = head.digests
         # Training drops state past its limit, so there a page can be missing.
         pages = [_page(raw) for page in head.digests if (raw := states.get(_page_key(key, page)))]
         statements = [each for page in (*pages, head) for each in _statements(page)]
-        texts, vocabulary = [each.text for each in statements], weights.vocabulary
-        for each, read in zip(statements, indexable(texts, vocabulary.read(texts), vocabulary), strict=True):
+        texts = [each.text for each in statements]
+        for each, read in zip(statements, sentences_of(texts, weights.vocabulary.read(texts)), strict=True):
             index = person.indexes[each.speaker]
             if (sentence := index.by_key.get(read.key, read)) is read:
                 read.odds, read.is_foreign = each.odds, each.is_foreign
@@ -118,7 +120,7 @@ class Person:
         self.next_number = max(self.next_number, statement.number + 1)
         self._pages[statement.number // _PAGE][statement.number] = statement
         self.by_id[statement.id] = statement, sentence
-        sentence.records.append(statement)
+        sentence.records += (statement,)
         self.touch(statement)
 
     def drop(self, statement: Stored) -> None:
@@ -136,6 +138,25 @@ class Person:
 
     def _encoded(self, page: int, *rest: object) -> bytes:
         return encode_section(FORMAT_VERSION, (list(self._pages[page].values()), *rest))
+
+
+class People:
+    """The people of one batch, each loaded when a message first needs them."""
+
+    def __init__(self, states: States, weights: Weights) -> None:
+        self._states, self._weights, self._loaded = states, weights, dict[StateKey, Person]()
+
+    def of(self, episode: AcceptedEpisode) -> Person:
+        key = person_key(episode)
+        if not episode.is_remembered:
+            return Person(key, self._weights)
+        if (person := self._loaded.get(key)) is None:
+            person = self._loaded[key] = Person.load(key, self._states, self._weights)
+        return person
+
+    def save(self) -> None:
+        for person in self._loaded.values():
+            person.save(self._states)
 
 
 def person_key(episode: AcceptedEpisode) -> StateKey:
@@ -184,7 +205,7 @@ def memory_of(key: StateKey, statement: Stored) -> Memory:
 
 
 def _page_key(head: StateKey, page: int | str) -> StateKey:
-    return StateKey(*head[:4], f"{page}{head.scope.removeprefix(_HEAD)}")
+    return replace(head, scope=f"{page}{head.scope.removeprefix(_HEAD)}")
 
 
 def _page(stored: bytes) -> _Page:

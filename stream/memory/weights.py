@@ -26,11 +26,13 @@ class Weights(dict[str, NDArray[Any]]):
         return Vocabulary(words, self["stems"], self["rarities"], self["vectors"])
 
     @cached_property
-    def pair_networks(self) -> list[tuple[NDArray[Any], ...]]:
-        """Return each network of the pair model: its table of words, then each layer's matrix and bias."""
-        names = "input", "input_bias", "hidden", "hidden_bias", "output", "output_bias"
-        layers = self["pair_words"].astype(np.float32), *(self[f"pair_{name}"] * STEP for name in names)
-        return list(zip(*layers, strict=True))
+    def pair_model(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]:
+        """Return the words' vectors and classes, the hashed words' rows, and a record for each network."""
+        names = "input", "input_bias", "hidden", "hidden_bias", "output", "output_bias", "words"
+        layers = [self[f"pair_{name}"] for name in names]
+        fields = [(name, np.int16, each.shape[1:]) for name, each in zip(names, layers, strict=True)]
+        networks = np.array(list(zip(*layers, strict=True)), np.dtype(fields, align=True))
+        return self["vectors"], self["classes"], self["pair_rows"], networks
 
 
 @cache

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from text_to_num import alpha2digit
 from xxhash import xxh32_intdigest
 
-from stream.arrays import Floats, Ints
+from stream.arrays import Ints
+from stream.compiled import compiled
 from stream.text.word_table import WordTable
 
 
@@ -39,16 +40,17 @@ WORD = np.dtype(
         ("vector", "<u2"),  # the row whose vector stands for it
         ("shape", "u1"),
         ("weight", "u1"),  # how rare it is
-    ]
+    ],
+    align=True,
 )
-Words = NDArray[np.void]
+Words = NDArray[Any]
 MOST_WEIGHT = 14
 # A lighter word is so common that it does not tell what a sentence is about.
 TERM_WEIGHT = 3
-# A unit vector times this, rounded, has dot products that float32 holds exactly.
+# Vectors are scaled to this length and rounded, so that their products are exact.
 VECTOR_SCALE = 1000
 
-_pack = struct.Struct("<IIHHBB").pack
+_pack = struct.Struct("<IIHHBBxx").pack
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _TOKEN = re.compile(
     r"https?://\S*[^\s).,]|[\w.+-]{1,64}@\w[\w.-]*\w|(?:(?<!\S)-)?\d(?:[\d,.:/-]*\d)?(?:(?![ap]\.?m\b)[a-z]\w*)?"
@@ -63,10 +65,13 @@ _SILENT = frozenset(".,!;'\"“”…。\uff0c\uff01*")
 _NUMBER = re.compile(r"(-?(?:\d{1,3}(?:,\d{3})+|\d+))(?:\.00|(\.\d+))?(k)?")
 _CLOCK = re.compile(r"(\d\d?):(\d\d)")
 _DATE = re.compile(r"(\d\d?)(?:st|nd|rd|th)|\d{1,4}[-/.]\d\d?(?:[-/.]\d{1,4})?")
+# Asking text2num about every word is slow. "One" is left a word, as it is mostly no number.
+_may_be_a_number = re.compile(
+    "zero|nought|o$|t[we]|th[iro]|fo[ur]|fi[fv]|six|seven|eight|nine|eleven|hundred|[mb]illion"
+).match
 _LAST_LATIN, _LEAST_PREFIX, _LONGEST_PREFIX = "\u024f", 4, 16
 _VALUE_WEIGHT, _FIRST_HASH = 8, 1 << 16
 _END_CHUNK = b"\xff"  # UTF-8 never has this byte.
-_FEW_WORDS = 200
 
 
 def tokens_of(chunk: str) -> list[str]:
@@ -91,23 +96,14 @@ class Sentences(NamedTuple):
     words: Words
     edges: Ints  # where each sentence starts, and where the last one ends
 
-    @classmethod
-    def joined(cls, packed: Sequence[bytes]) -> "Sentences":
-        edges = np.cumsum([0, *map(len, packed)]) // WORD.itemsize
-        return cls(np.frombuffer(bytearray().join(packed), WORD), edges)
-
     @property
     def lengths(self) -> Ints:
         return self.edges[1:] - self.edges[:-1]
 
-    def each(self, column: NDArray[Any], chosen: NDArray[np.bool_] | None = None) -> list[bytes]:
-        """Return each sentence's part of a column, or only the chosen words of it."""
-        edges = self.edges if chosen is None else np.append(0, chosen.cumsum())[self.edges]
-        raw, ends = (
-            (column if chosen is None else column[chosen]).tobytes(),
-            (edges * column.itemsize).tolist(),
-        )
-        return list(map(raw.__getitem__, map(slice, ends, ends[1:])))
+    def packed(self) -> Iterator[bytes]:
+        """Return each sentence's words as bytes."""
+        ends = (self.edges * WORD.itemsize).tolist()
+        return map(self.words.tobytes().__getitem__, map(slice, ends, ends[1:]))
 
 
 class Vocabulary:
@@ -115,7 +111,7 @@ class Vocabulary:
 
     def __init__(self, words: Sequence[str], stems: Ints, weights: Ints, vectors: Ints) -> None:
         self.rows = {word: row for row, word in enumerate(words)}
-        self.weights, self.vectors = weights, vectors.astype(np.float32)
+        self.weights, self.vectors = weights, vectors
         self._stems, self._weights = stems.tolist(), weights.tolist()
         self._table = WordTable(self._pack_chunk, WORD)
         # One token stands in many chunks, with different marks around it.
@@ -130,19 +126,6 @@ class Vocabulary:
         read.words["shape"][first[is_plain]] = Shape.PLAIN
         return read
 
-    def sums(self, words: Words, groups: Ints, count: int) -> Floats:
-        """Add up each group's word vectors, the rare words most. The sums are whole numbers, and so exact."""
-        if len(words) < _FEW_WORDS:
-            sums = np.zeros((count, self.vectors.shape[1]), np.float32)
-            np.add.at(sums, groups, self.vectors[words["vector"]] * words["weight"][:, None])
-            return sums
-        from scipy.sparse import coo_array  # It is quicker, but slow to import.
-
-        by_group = coo_array(
-            (words["weight"].astype(np.float32), (groups, words["vector"])), (count, len(self.vectors))
-        )
-        return np.asarray(by_group @ self.vectors).reshape(count, -1)
-
     def _pack_chunk(self, raw: bytes) -> bytes:
         if raw == _END_CHUNK:
             return _pack(0, 0, Shape.END, 0, Shape.END, 0)
@@ -154,7 +137,7 @@ class Vocabulary:
     def _pack_token(self, token: str) -> bytes:
         word = token.lower()
         row = self.rows.get(word, 0)
-        if row and word.isalpha() and (digits := alpha2digit(word, "en", 0)).isdecimal() and digits != "1":
+        if row and _may_be_a_number(word) and (digits := alpha2digit(word, "en", 0)).isdecimal():
             word, row = digits, 0
         if not word.isalpha() and (value := _value_of(word)):
             shape, term = value
@@ -177,11 +160,37 @@ class Vocabulary:
         return _pack(_hash(word), _hash(singular), shape, like, shape, MOST_WEIGHT * (shape != Shape.MARK))
 
 
-def unit_vectors(sums: Floats) -> Floats:
-    """Scale rows to the length VECTOR_SCALE, in whole numbers. Zero rows stay zero."""
-    wide = sums.astype(np.float64)
-    lengths = np.sqrt(np.maximum(np.einsum("ij,ij->i", wide, wide), 1))
-    return np.asarray(np.rint(wide * (VECTOR_SCALE / lengths)[:, None]), np.float32)
+@compiled
+def add_word(total: Ints, word: Any, vectors: Ints) -> None:
+    """Add a word's vector to a sum, in which rare words count most."""
+    vector, weight = vectors[word.vector], np.int32(word.weight)
+    for part in range(len(total)):
+        total[part] += weight * vector[part]
+
+
+@compiled
+def scale_to_unit(total: Ints) -> None:
+    """Scale a vector to the length VECTOR_SCALE. A zero vector stays zero."""
+    scale = VECTOR_SCALE / np.sqrt(max(product(total, total), 1))
+    for part in range(len(total)):
+        total[part] = np.rint(total[part] * scale)
+
+
+@compiled
+def product(one: Ints, other: Ints) -> int:
+    total = 0
+    for part in range(len(one)):
+        total += one[part] * other[part]
+    return total
+
+
+@compiled
+def vector_of(words: Words, vectors: Ints) -> Ints:
+    total = np.zeros(vectors.shape[1], np.int32)
+    for word in words:
+        add_word(total, word, vectors)
+    scale_to_unit(total)
+    return total
 
 
 def _in_digits(sentence: str) -> str:

@@ -1,10 +1,11 @@
 """The sentence model: logistic regressions over words, word pairs and word vectors, in one table."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream.arrays import Floats, Ints
+from stream.compiled import compiled
 from stream.memory.weights import STEP, Weights
 from stream.memory.words import Sentences, Shape, Vocabulary, Words
 
@@ -30,9 +31,7 @@ class Odds(NamedTuple):
 def sentence_odds(sentences: Sentences, weights: Weights) -> Floats:
     """Return a row for each sentence, and a column for each field of Odds."""
     features, lengths = word_features(sentences.words, weights.vocabulary), sentences.lengths
-    # Adding whole arrays is quicker than adding short rows, so each word's features are added up first.
-    of_words = weights["sentence_words"].take(features.T, axis=0).sum(axis=0, dtype=np.int32)
-    sums = np.add.reduceat(of_words, sentences.edges[:-1])
+    sums = _summed(weights["sentence_words"], features, sentences.edges)
     odds: Floats = (
         sums / np.sqrt(lengths)[:, None] + weights["sentence_lengths"][np.minimum(lengths, LONGEST)]
     )
@@ -41,33 +40,51 @@ def sentence_odds(sentences: Sentences, weights: Weights) -> Floats:
 
 def word_features(words: Words, vocabulary: Vocabulary) -> Ints:
     """Return each word's rows in the table: that of its vector, and then hashed ones."""
-    tokens, kinds = words["token"].astype(np.uint32), kinds_of(words)
-    before = shifted(kinds)
-    two_before = np.where(before == Shape.END, before, shifted(before))
-    hashed = [
-        mixed(1, tokens),
-        mixed(2, shifted(tokens), tokens),
-        mixed(3, before, kinds),
-        mixed(4, two_before, before, kinds),
-        mixed(5, words["shape"], words["weight"]),
-    ]
-    return np.stack([words["vector"], *((each & HASHED - 1) + len(vocabulary.vectors) for each in hashed)]).T
+    return _features(words, len(vocabulary.vectors))
 
 
-def kinds_of(words: Words, heaviest: int = _PATTERN_WEIGHT) -> Ints:
-    """Return each common word's token, and each other word's shape."""
-    is_common = (words["weight"] <= heaviest) & (words["shape"] != Shape.NAME)
-    return np.where(is_common, words["token"], words["shape"]).astype(np.uint32)
+@compiled
+def _features(words: Words, first_hashed: int) -> Ints:
+    rows = np.empty((len(words), 6), np.int32)
+    last_token = before = two_before = Shape.END.value
+    for at in range(len(words)):
+        word = words[at]
+        token, kind = np.int64(word.token), kind_of(word, _PATTERN_WEIGHT)
+        hashes = (
+            mixed(1, (token,)),
+            mixed(2, (last_token, token)),
+            mixed(3, (before, kind)),
+            mixed(4, (before if before == Shape.END else two_before, before, kind)),
+            mixed(5, (np.int64(word.shape), np.int64(word.weight))),
+        )
+        rows[at, 0] = word.vector
+        for column, each in enumerate(hashes, 1):
+            rows[at, column] = first_hashed + each % HASHED
+        last_token, before, two_before = token, kind, before
+    return rows
 
 
-def shifted(column: Ints) -> Ints:
-    """Return the value of the word before each. That of a sentence's first word is an END's."""
-    return np.concatenate([np.array([Shape.END], column.dtype), column[:-1]])
+@compiled
+def _summed(table: Ints, features: Ints, edges: Ints) -> Ints:
+    sums = np.zeros((len(edges) - 1, table.shape[1]), np.int32)
+    for sentence in range(len(sums)):
+        for at in range(edges[sentence], edges[sentence + 1]):
+            for row in features[at]:
+                for column in range(table.shape[1]):
+                    sums[sentence, column] += table[row, column]
+    return sums
 
 
-def mixed(seed: int, *columns: Ints) -> Ints:
-    """Hash each row of the columns to 24 bits."""
-    value: Ints = np.full(len(columns[0]), seed * 0x632BE5AB % 2**32, np.uint32)
-    for column in columns:
-        value = (value ^ value >> 15 ^ column) * np.uint32(0x9E3779B1)
+@compiled
+def kind_of(word: Any, heaviest: int) -> Any:
+    """Return a common word's token, or any other word's shape."""
+    return np.int64(word.token if word.weight <= heaviest and word.shape != Shape.NAME else word.shape)
+
+
+@compiled
+def mixed(seed: int, values: tuple[Any, ...]) -> int:
+    """Hash some numbers of up to 32 bits to 24 bits."""
+    value = seed * 0x632BE5AB & 0xFFFF_FFFF
+    for each in values:
+        value = (value ^ value >> 15 ^ each) * 0x9E3779B1 & 0xFFFF_FFFF
     return value >> 8

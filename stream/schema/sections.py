@@ -2,7 +2,7 @@
 
 from collections.abc import MutableMapping
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -15,7 +15,7 @@ WINDOW_SECTION, TRAITS_SECTION = "window", "traits"
 MEMORY_SECTION = "memory"
 
 
-class StateKey(NamedTuple):
+class StateKey(msgspec.Struct, frozen=True, order=True, cache_hash=True, gc=False):
     """A key names one stored section. A section that holds a person's words must name that person."""
 
     tenant: str

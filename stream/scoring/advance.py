@@ -1,6 +1,7 @@
 """Scoring, training and rebuilding Redis all move agents' state forward through `advance`."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -9,12 +10,12 @@ from stream.memory.policy import Policy
 from stream.memory.store import page_keys
 from stream.schema.episode import AcceptedEpisode
 from stream.schema.sections import MEMORY_SECTION, StateKey, States, decode_section, encode_section
-from stream.scoring.features.agent_table import record_keys
-from stream.scoring.features.fingerprints import session_rows
+from stream.scoring.features.agent_table import AgentRows, AgentTable, Conversation, record_keys
+from stream.scoring.features.fingerprints import first_sightings, remember_ids, session_rows
 from stream.scoring.features.observations import Observations, Run, observe
 from stream.scoring.signal import Tracker
 from stream.scoring.signals import SIGNALS
-from stream.scoring.spaces import Space
+from stream.scoring.spaces import Space, runs_of_one_space
 
 _STATEFUL = [each for signal in SIGNALS for each in signal.trackers()]
 
@@ -28,7 +29,7 @@ def state_keys(episodes: Sequence[AcceptedEpisode]) -> list[StateKey]:
         dict.fromkeys([(each.tenant, each.agent_id, each.user_id) for each in episodes])
     )
     tracked = [(signal, key) for signal in _STATEFUL for key in _rows_by_key(signal, episodes)]
-    released = dict.fromkeys([StateKey(*key[:3]) for signal, key in tracked if signal.inherits])
+    released = dict.fromkeys([_inherited_key(key) for signal, key in tracked if signal.inherits])
     return [
         *windows,
         *traits,
@@ -52,12 +53,29 @@ def advance(
     all_new: bool = False,
     policies: Mapping[str, Policy] | None = None,
 ) -> Iterator[Run]:
-    """Observe the episodes as `observe` does, and let the gate and each signal update their own state."""
-    for run in observe(episodes, states, default_space, all_new=all_new):
-        run.seen.findings[MEMORY_SECTION] = np.array(decide(run.seen.episodes, states, policies), object)
+    """Step `states` through the episodes, whose vectors must be valid. Repeated ids are left out.
+
+    A run's state is stored when the next run is asked for, so exhaust the iterator.
+    `all_new` is for history, where repeats are already gone.
+    """
+    for space, run in runs_of_one_space(episodes):
+        slot_of: dict[Conversation, int] = {}
+        slots = [slot_of.setdefault((each.tenant, each.agent_id, each.user_id), len(slot_of)) for each in run]
+        table = AgentTable(slot_of, states)
+        if not all_new and not (is_first := first_sightings(table, np.array(slots), run, states)).all():
+            run, slots = list(compress(run, is_first)), list(compress(slots, is_first))
+        if not run:
+            continue
+        agents = AgentRows.of(np.array(slots))
+        remember_ids(table, agents, run, states)
+        # The gate comes first, since it may mask a secret that nothing else is to see.
+        decisions = decide(run, states, policies)
+        seen = observe(run, table, slots, agents, space or default_space)
+        seen.findings[MEMORY_SECTION] = np.fromiter(decisions, object, len(run))
         for signal in _STATEFUL:
-            _update(signal, run.seen, states)
-        yield run
+            _update(signal, seen, states)
+        yield Run(seen, table, [table.agent_rows[slot] for slot in slots])
+        table.store(states)
 
 
 def _update(signal: Tracker, seen: Observations, states: States) -> None:
@@ -67,11 +85,15 @@ def _update(signal: Tracker, seen: Observations, states: States) -> None:
         stored = states.get(key)
         kind = signal.state_type
         state = decode_section(signal.name, signal.version, kind, stored) if stored else kind()
-        if not stored and signal.inherits and (released := states.get(StateKey(*key[:3]))):
+        if not stored and signal.inherits and (released := states.get(_inherited_key(key))):
             state = signal.inherited(released, seen.episodes[rows[0]])
         for row, finding in zip(rows, signal.update(seen, rows, state), strict=True):
             findings[row] = finding
         states[key] = encode_section(signal.version, state)
+
+
+def _inherited_key(key: StateKey) -> StateKey:
+    return StateKey(key.tenant, key.agent_id, key.section)
 
 
 def _rows_by_key(signal: Tracker, episodes: Sequence[AcceptedEpisode]) -> dict[StateKey, list[int]]:

@@ -1,4 +1,4 @@
-"""A table of what is known about each word, which reads a whole batch of texts in numpy.
+"""A table of what is known about each word, which reads a whole batch of texts in compiled loops.
 
 Splitting texts in Python makes an object for each word, and a dict then follows three pointers to find it.
 Here only a word that is new, long or displaced ever becomes an object.
@@ -6,22 +6,20 @@ Here only a word that is new, long or displaced ever becomes an object.
 
 import threading
 from collections.abc import Callable, Sequence
-from itertools import filterfalse
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from stream.arrays import Ints
+from stream.compiled import compiled
 
 _SPACE, _LETTER, _ALONE = range(3)
 # A word of up to 15 bytes is its own key: two 64-bit numbers, with its length in the last byte.
-_TOO_LONG = 16
-_KEY_MASKS = np.tril(np.full((_TOO_LONG + 1, 16), 255, np.uint8), -1).view("<u8")
-_KEY_MASKS[_TOO_LONG] = 0
-_FIRST_MASKS, _SECOND_MASKS = _KEY_MASKS.T.copy()
+_LONGEST_KEY = 15
 _SLOT_BITS = 17
 _MIXERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
+_MISSED = -1
 # A table starts again when it has outgrown this.
 _MOST_BYTES, _BYTES_FOR_A_WORD = 24 * 2**20, 150
 
@@ -46,7 +44,7 @@ class Records(NamedTuple):
         if (self.lengths <= most).all():
             return self
         is_kept = np.arange(len(self.values)) - self.edges[self.rows] < most
-        return Records(self.values[is_kept], _edges(np.minimum(self.lengths, most)))
+        return Records(self.values[is_kept], np.append(0, np.minimum(self.lengths, most).cumsum()))
 
 
 class WordTable:
@@ -75,65 +73,103 @@ class WordTable:
         self._clear()
 
     def read(self, texts: Sequence[bytes]) -> Records:
-        line = b" ".join([b"", *texts, b" " * _TOO_LONG])
-        starts, ends = self._spans(line)
-        first_words: Ints = starts.searchsorted(_edges(np.fromiter(map(len, texts), np.intp, len(texts)) + 1))
+        line = b" ".join([*texts, b""])
+        lengths = np.fromiter(map(len, texts), np.intp, len(texts))
         with self._lock:
             if self._size > _MOST_BYTES:
                 self._clear()
-            places = self._look_up(line, starts, ends)
-            offsets, counts = places >> 32, places & 0xFFFF_FFFF
-            if not (counts == 1).all():
-                edges = _edges(counts)
-                offsets = np.repeat(offsets - edges[:-1], counts) + np.arange(edges[-1])
-                first_words = edges[first_words]
-            return Records(np.frombuffer(self._records, self._dtype).take(offsets), first_words)
+            places, edges, missed = _look_up(line, lengths, self._classes, self._slots)
+            if len(missed):
+                starts, ends, _ = missed.T.tolist()
+                words = map(line.__getitem__, map(slice, starts, ends))
+                found = np.fromiter(map(self._places.__getitem__, words), np.int64, len(missed))
+                _hold(line, missed, found, places, self._slots)
+            rows = _record_rows(places, edges)
+            return Records(np.frombuffer(self._records, self._dtype).take(rows), edges)
 
     def _clear(self) -> None:
         self._records, self._size = bytearray(), 0
         # A place is the offset of a word's records in its upper half, and their number in its lower.
-        self._places: dict[bytes, int] = {}
+        self._places = _Known(self._add)
         # A slot holds the key and the place of the last word that hashed to it.
-        self._slots = np.zeros((1 << _SLOT_BITS, 3), np.uint64)
+        self._slots = np.zeros((1 << _SLOT_BITS, 3), np.int64)
 
-    def _spans(self, line: bytes) -> tuple[Ints, Ints]:
-        classes = np.frombuffer(line.translate(self._classes), np.uint8)
-        (cuts,) = ((classes[1:] != classes[:-1]) | (classes[1:] == _ALONE)).nonzero()
-        cuts += 1
-        (words,) = (classes.take(cuts) != _SPACE).nonzero()
-        return cuts.take(words), cuts.take(words + 1)
-
-    def _look_up(self, line: bytes, starts: Ints, ends: Ints) -> Ints:
-        lengths = np.minimum(ends - starts, _TOO_LONG)
-        eights = np.ndarray(len(line) - 7, "<u8", line, strides=(1,))  # the eight bytes from each byte on
-        first = eights[starts] & _FIRST_MASKS.take(lengths)
-        second = eights[starts + 8] & _SECOND_MASKS.take(lengths) | lengths.astype(np.uint64) << 56
-        slots = ((first * _MIXERS[0] + second) * _MIXERS[1] >> 64 - _SLOT_BITS).view(np.int64)
-        held = self._slots.take(slots, axis=0)
-        (missed,) = ((held[:, 0] != first) | (held[:, 1] != second)).nonzero()
-        if len(missed):
-            words = [
-                line[start:end]
-                for start, end in zip(starts[missed].tolist(), ends[missed].tolist(), strict=True)
-            ]
-            self._add(list(filterfalse(self._places.__contains__, dict.fromkeys(words))))
-            held[missed, 0], held[missed, 1] = first[missed], second[missed]
-            held[missed, 2] = np.fromiter(map(self._places.__getitem__, words), np.int64, len(words))
-            short = missed[lengths[missed] < _TOO_LONG]
-            self._slots[slots[short]] = held[short]
-        places: Ints = held[:, 2].astype(np.int64)
-        return places
-
-    def _add(self, words: list[bytes]) -> None:
-        records, size = list(map(self._describe, words)), self._dtype.itemsize
-        counts = np.fromiter(map(len, records), np.int64, len(records)) // size
-        offsets = _edges(counts)[:-1] + len(self._records) // size
-        self._records += (joined := b"".join(records))
-        self._places.update(zip(words, (offsets << 32 | counts).tolist(), strict=True))
-        self._size += sum(map(len, words)) + len(joined) + _BYTES_FOR_A_WORD * len(words)
+    def _add(self, word: bytes) -> int:
+        records, offset, size = self._describe(word), len(self._records), self._dtype.itemsize
+        self._records += records
+        self._size += len(word) + len(records) + _BYTES_FOR_A_WORD
+        return offset // size << 32 | len(records) // size
 
 
-def _edges(lengths: Ints) -> Ints:
-    edges = np.zeros(len(lengths) + 1, np.intp)
-    lengths.cumsum(out=edges[1:])
-    return edges
+class _Known(dict[bytes, int]):
+    def __init__(self, add: Callable[[bytes], int]) -> None:
+        self._add = add
+
+    def __missing__(self, word: bytes) -> int:
+        place = self[word] = self._add(word)
+        return place
+
+
+@compiled
+def _look_up(line: bytes, lengths: Ints, classes: bytes, slots: Ints) -> tuple[Ints, Ints, Ints]:
+    """Return each word's place, each text's first word, and the start, end and number of each missed one."""
+    places, edges = np.empty(len(line), np.int64), np.empty(len(lengths) + 1, np.int64)
+    missed = np.empty((len(line), 3), np.int32)
+    at = count = misses = edges[0] = 0
+    for row in range(len(lengths)):
+        text_end = at + lengths[row] + 1
+        while at < text_end:
+            start, kind = at, classes[line[at]]
+            at += 1
+            if kind == _SPACE:
+                continue
+            while kind == _LETTER and classes[line[at]] == _LETTER:
+                at += 1
+            places[count] = _MISSED
+            if at - start <= _LONGEST_KEY:
+                first, second, slot = _key(line, start, at, len(slots))
+                if slots[slot, 0] == first and slots[slot, 1] == second:
+                    places[count] = slots[slot, 2]
+            if places[count] == _MISSED:
+                missed[misses, 0], missed[misses, 1], missed[misses, 2] = start, at, count
+                misses += 1
+            count += 1
+        edges[row + 1] = count
+    return places[:count], edges, missed[:misses]
+
+
+@compiled
+def _hold(line: bytes, missed: Ints, found: Ints, places: Ints, slots: Ints) -> None:
+    for row in range(len(missed)):
+        start, end = np.int64(missed[row, 0]), np.int64(missed[row, 1])
+        places[missed[row, 2]] = found[row]
+        if end - start <= _LONGEST_KEY:
+            first, second, slot = _key(line, start, end, len(slots))
+            slots[slot, 0], slots[slot, 1], slots[slot, 2] = first, second, found[row]
+
+
+@compiled
+def _key(line: bytes, start: Any, end: Any, slots: int) -> tuple[int, int, Any]:
+    first, second = 0, end - start << 56
+    for at in range(start, min(end, start + 8)):
+        first = first << 8 | line[at]
+    for at in range(start + 8, end):
+        second |= line[at] << 8 * (at - start - 8)
+    mixed = (np.uint64(first) * _MIXERS[0] + np.uint64(second)) * _MIXERS[1]
+    return first, second, np.int64(mixed >> np.uint64(40)) & slots - 1
+
+
+@compiled
+def _record_rows(places: Ints, edges: Ints) -> Ints:
+    """Return the rows of all the words' records, and turn `edges` from words into records."""
+    count = 0
+    for place in places:
+        count += place & 0xFFFF_FFFF
+    rows, count, word = np.empty(count, np.int64), 0, 0
+    for text in range(1, len(edges)):
+        for place in places[word : edges[text]]:
+            for each in range(place & 0xFFFF_FFFF):
+                rows[count] = (place >> 32) + each
+                count += 1
+        word, edges[text] = edges[text], count
+    return rows

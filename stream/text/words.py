@@ -1,9 +1,12 @@
 """The words of a text. The word lists are English."""
 
 import re
+from collections.abc import Iterable
 from string import ascii_letters, ascii_uppercase, digits
 from unicodedata import normalize
 from zlib import crc32
+
+from ahocorasick_rs import AhoCorasick, Implementation
 
 VOCABULARY_BITS = 2**18
 
@@ -49,6 +52,25 @@ FILLER = frozenset(
     hi hello hey bye goodbye heartbeat idle ping pong alive nothing
     """.split()
 )
+
+
+class Keywords:
+    """Finds many strings in one pass over a text, at a fraction of a pattern's cost.
+
+    >>> Keywords(["pin", "key"]).places_in("a monkey")
+    [1]
+    """
+
+    def __init__(self, keywords: Iterable[str]) -> None:
+        self._find = AhoCorasick(list(keywords), implementation=Implementation.DFA).find_matches_as_indexes
+
+    def are_in(self, text: str) -> bool:
+        return bool(self._find(text))
+
+    def places_in(self, text: str) -> list[int]:
+        """Return the place in the list of each keyword that the text has, in the list's order."""
+        found = self._find(text, True)
+        return sorted({each[0] for each in found}) if found else []
 
 
 def words_of(text: str) -> list[bytes]:

@@ -18,8 +18,7 @@ _decode = msgspec.json.Decoder(tuple[str, str | None, str, str, str]).decode
 
 def section_id(key: StateKey) -> bytes:
     """Return a section's key in the state topic. In order of these, a person's sections are neighbours."""
-    tenant, agent_id, section, user_id, scope = key
-    return _encode((tenant, user_id, agent_id, section, scope))
+    return _encode((key.tenant, key.user_id, key.agent_id, key.section, key.scope))
 
 
 def key_of_id(stored: bytes) -> StateKey:
@@ -45,7 +44,7 @@ class StateKeys:
         return f"{self._prefix}{key_part(tenant)}:days"
 
     def section(self, key: StateKey) -> str:
-        tenant, agent_id, section, user_id, scope = key
+        tenant, agent_id, section, user_id, scope = msgspec.structs.astuple(key)
         if user_id is None and section in (WINDOW_SECTION, TRAITS_SECTION):
             return f"{self._prefix}{key_part(tenant)}:{section}:{agent_id}"
         owner = f"agent={key_part(agent_id)}:user={key_part(user_id or '')}"

@@ -1,8 +1,7 @@
 """Observations pair each episode with its conversation's state just before it, and depend on no baseline."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,17 +9,11 @@ from numpy.typing import NDArray
 
 from stream.arrays import QUANTUM, Flags, Floats, Ints, lengths
 from stream.schema.episode import AcceptedEpisode
-from stream.schema.sections import States
 from stream.scoring.acceptance import type_code
-from stream.scoring.features.agent_table import WINDOW_SECONDS, AgentRows, AgentTable, Conversation
-from stream.scoring.features.fingerprints import (
-    advance_fingerprints,
-    fingerprints_of,
-    first_sightings,
-    remember_ids,
-)
+from stream.scoring.features.agent_table import WINDOW_SECONDS, AgentRows, AgentTable
+from stream.scoring.features.fingerprints import advance_fingerprints, fingerprints_of
 from stream.scoring.features.windows import Entries, advance_means, advance_windows
-from stream.scoring.spaces import Space, runs_of_one_space
+from stream.scoring.spaces import Space
 from stream.text.words import asks_question
 
 _CLOCK_SKEW_SECONDS = 300
@@ -90,37 +83,12 @@ class Run:
 
 def observe(
     episodes: Sequence[AcceptedEpisode],
-    states: States,
-    default_space: Space | None = None,
-    *,
-    all_new: bool = False,
-) -> Iterator[Run]:
-    """Step `states` through the episodes, whose vectors must be valid. Repeated ids are left out.
-
-    A run's state is stored when the next run is asked for, so exhaust the iterator.
-    `all_new` is for history, where repeats are already gone.
-    """
-    for space, run in runs_of_one_space(episodes):
-        slot_of: dict[Conversation, int] = {}
-        slots = [slot_of.setdefault((each.tenant, each.agent_id, each.user_id), len(slot_of)) for each in run]
-        table = AgentTable(slot_of, states)
-        if not all_new and not (is_first := first_sightings(table, np.array(slots), run, states)).all():
-            run, slots = list(compress(run, is_first)), list(compress(slots, is_first))
-        if run:
-            agents = AgentRows.of(np.array(slots))
-            remember_ids(table, agents, run, states)
-            seen = _observe_run(run, table, slots, agents, space or default_space)
-            yield Run(seen, table, [table.agent_rows[slot] for slot in slots])
-            table.store(states)
-
-
-def _observe_run(
-    episodes: Sequence[AcceptedEpisode],
     table: AgentTable,
     slots: list[int],
     agents: AgentRows,
     space: Space | None,
 ) -> Observations:
+    """Step the conversations' records through episodes of one space, whose vectors must be valid."""
     times = np.array([episode.created_at.timestamp() for episode in episodes])
     valences = np.array([episode.valence for episode in episodes], dtype=np.float64)
     types = np.array([type_code(episode.type) for episode in episodes], dtype=np.uint64)

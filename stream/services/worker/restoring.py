@@ -202,7 +202,7 @@ async def _upgrade(deployment: Deployment, number: int, table: StateTable) -> No
 
 def _respelled(key: StateKey) -> StateKey:
     user_id = key.user_id and normal_name(key.user_id)
-    return key._replace(tenant=normal_name(key.tenant), agent_id=normal_name(key.agent_id), user_id=user_id)
+    return StateKey(normal_name(key.tenant), normal_name(key.agent_id), key.section, user_id, key.scope)
 
 
 def _joined(*sections: bytes) -> bytes:
