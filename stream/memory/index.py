@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from stream.arrays import Floats, Ints
 from stream.compiled import compiled
-from stream.memory.words import TERM_WEIGHT, VECTOR_SCALE, WORD, Sentences, Shape, Words, vector_of
+from stream.memory.words import TERM_WEIGHT, VECTOR_SCALE, WORD, Sentences, Shape, Words, product, vector_of
 
 # A match's score adds up the likeness of the vectors, that of the terms, and a little for the last few said.
 _BY_VECTOR, _BY_TERMS = 0.35, 0.9
@@ -106,7 +106,8 @@ class Index:
         if shared.max() > _TOPIC_SHARE * (terms & 15).sum():
             chosen = shared == shared.max()
         else:
-            cosines = self._vectors[: self._entered] @ vector_of(topic, self._word_vectors) / VECTOR_SCALE**2
+            vector = vector_of(topic, self._word_vectors).astype(np.int32)
+            cosines = self._vectors[: self._entered] @ vector / VECTOR_SCALE**2
             chosen = cosines >= max(cosines.max(), _TOPIC_COSINE)
         return [self.places[place] for place in chosen.nonzero()[0].tolist()]
 
@@ -186,10 +187,7 @@ def _search(
     words, scores = np.frombuffer(packed, WORD), np.empty(count)
     vector = vector_of(words, word_vectors)
     for place in range(count):
-        total = np.int32(0)
-        for part in range(len(vector)):
-            total = np.int32(total + vectors[place, part] * np.int16(vector[part]))
-        scores[place] = total * (_BY_VECTOR / VECTOR_SCALE**2)
+        scores[place] = product(vectors, place, vector) * (_BY_VECTOR / VECTOR_SCALE**2)
     for back in range(min(count, len(_BY_RECENCY))):
         scores[count - 1 - back] += _BY_RECENCY[back]
     _add_shared_terms(scores, _terms(words), postings)

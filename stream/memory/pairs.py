@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from stream.arrays import Flags, Floats, Ints
 from stream.compiled import compiled
 from stream.memory.index import Sentence
-from stream.memory.weights import DENIALS, STEP, Weights
+from stream.memory.weights import DENIALS, PAIR_INPUTS, STEP, Weights
 from stream.memory.words import (
     TERM_WEIGHT,
     VECTOR_SCALE,
@@ -23,7 +23,7 @@ from stream.memory.words import (
     Words,
     add_word,
     product,
-    scale_to_unit,
+    unit_vectors,
 )
 from stream.memory.worth import kind_of, mixed
 
@@ -66,7 +66,8 @@ def pair_odds(pair: Pair, weights: Weights) -> tuple[float, float]:
 def pair_features(pair: Pair, weights: Weights) -> tuple[Ints, Ints]:
     """Return the pair's numbers, in steps of INPUT_STEP, and its hashed words."""
     packed = pair.later.words + pair.earlier.words
-    return _features(packed, _circumstances(pair), weights["vectors"], weights["classes"])
+    numbers, words = _features(packed, _circumstances(pair), weights["vectors"], weights["classes"])
+    return numbers[:_NUMBERS], words
 
 
 def _circumstances(pair: Pair) -> tuple[float, ...]:
@@ -91,33 +92,32 @@ def _odds(
     vectors: Ints,
     classes: Ints,
     rows: Ints,
+    tables: Ints,
     networks: NDArray[Any],
 ) -> tuple[float, float]:
     numbers, words = _features(packed, circumstances, vectors, classes)
     for at in range(len(words)):
         words[at] = rows[words[at]]
-    changes, replaces = _through(networks[0], numbers, words)
-    if replaces <= _SECOND_OPINION_ODDS:
-        return changes, replaces
-    # One network's mistakes are seldom the others', so all of them judge what it might replace.
-    for network in networks[1:]:
-        own = _through(network, numbers, words)
+    changes = replaces = 0.0
+    for count in range(len(networks)):
+        own = _through(tables[count], networks[count], numbers, words)
+        # One network's mistakes are seldom the others', so all of them judge what it might replace.
+        if count == 0 and own[1] <= _SECOND_OPINION_ODDS:
+            return own
         changes, replaces = changes + own[0], replaces + own[1]
     return changes / len(networks), replaces / len(networks)
 
 
 @compiled
-def _through(network: Any, numbers: Ints, words: Ints) -> tuple[float, float]:
-    """Run one network. All its sums are of whole numbers, and so the same on every machine."""
-    table, matrix, first = network.words, network.input, np.zeros(len(network.input_bias), np.int32)
+def _through(table: Ints, network: Any, numbers: Ints, words: Ints) -> tuple[float, float]:
+    """Run one network. All its sums are exact, and so the same on every machine."""
+    first, matrix = np.zeros(table.shape[1], np.int32), network.input
     for word in words:
         for unit in range(len(first)):
             first[unit] += table[word, unit]
     for unit in range(len(first)):
-        first[unit] = (first[unit] * FOR_A_WORD + network.input_bias[unit]) / INPUT_STEP
-    for row, number in enumerate(numbers):
-        for unit in range(len(first) if number else 0):
-            first[unit] += number * matrix[row, unit]
+        of_words = (first[unit] * FOR_A_WORD + network.input_bias[unit]) / INPUT_STEP
+        first[unit] = of_words + product(matrix, unit, numbers)
     second = _layer(first, STEP * INPUT_STEP, network.hidden, network.hidden_bias)
     odds = _layer(second, STEP, network.output, network.output_bias)
     return odds[0] * STEP, odds[1] * STEP
@@ -162,9 +162,9 @@ def _features(
     for at, each in enumerate(circumstances):
         numbers[_CIRCUMSTANCES + at] = each
     _compare_meanings(numbers[_COSINES:], words, cut, is_shared, vectors)
-    steps = np.empty(_NUMBERS, np.int32)
+    steps = np.zeros(PAIR_INPUTS, np.int16)
     for at in range(_NUMBERS):
-        steps[at] = np.rint(numbers[at] / INPUT_STEP)
+        steps[at] = np.int32(np.rint(numbers[at] / INPUT_STEP))
     return steps, _hashed(words, cut, is_shared, is_leading, classes)
 
 
@@ -292,16 +292,17 @@ def _weigh_surroundings(out: Floats, words: Words, cut: int, is_shared: Flags) -
 def _compare_meanings(out: Floats, words: Words, cut: int, is_shared: Flags, vectors: Ints) -> None:
     """Give how alike the parts of the pair are, and roughly what each part is about."""
     sums = np.zeros((5, vectors.shape[1]), np.int32)
-    new, old, shared, later, earlier = sums[0], sums[1], sums[2], sums[3], sums[4]
+    new, old, shared, later, earlier = 0, 1, 2, 3, 4
     for at in range(len(words)):
         if words[at].weight:
             own = (shared if at < cut else earlier) if is_shared[at] else new if at < cut else old
-            add_word(own, words[at], vectors)
-    for part in range(len(new)):
-        later[part], earlier[part] = new[part] + shared[part], old[part] + earlier[part]
-    for each in sums:
-        scale_to_unit(each)
+            add_word(sums, own, words[at], vectors)
+    for part in range(sums.shape[1]):
+        sums[later, part] = sums[new, part] + sums[shared, part]
+        sums[earlier, part] += sums[old, part]
+    units = unit_vectors(sums)
     for at, (one, other) in enumerate(((new, old), (later, earlier), (new, shared), (old, shared))):
-        out[at] = product(one, other) * (2 / VECTOR_SCALE**2)
-    for at in range(MEANINGS):
-        out[4 + at] = sums[at // _VECTOR_PARTS, at % _VECTOR_PARTS] * (2 / VECTOR_SCALE)
+        out[at] = product(units, one, units[other]) * (2 / VECTOR_SCALE**2)
+    for row in range(3):
+        for part in range(_VECTOR_PARTS):
+            out[4 + row * _VECTOR_PARTS + part] = units[row, part] * (2 / VECTOR_SCALE)

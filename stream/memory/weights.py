@@ -15,6 +15,8 @@ FORMAT_VERSION = 1
 STEP = 1 / 256
 # The array `classes` numbers the classes of words from 1. Places and denials are two of them.
 PLACES, DENIALS = 2, 9
+# The pair model's numbers are padded with zeros to this many, which fill a CPU's registers evenly.
+PAIR_INPUTS = 192
 
 
 class Weights(dict[str, NDArray[Any]]):
@@ -26,13 +28,14 @@ class Weights(dict[str, NDArray[Any]]):
         return Vocabulary(words, self["stems"], self["rarities"], self["vectors"])
 
     @cached_property
-    def pair_model(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]:
-        """Return the words' vectors and classes, the hashed words' rows, and a record for each network."""
-        names = "input", "input_bias", "hidden", "hidden_bias", "output", "output_bias", "words"
-        layers = [self[f"pair_{name}"] for name in names]
-        fields = [(name, np.int16, each.shape[1:]) for name, each in zip(names, layers, strict=True)]
-        networks = np.array(list(zip(*layers, strict=True)), np.dtype(fields, align=True))
-        return self["vectors"], self["classes"], self["pair_rows"], networks
+    def pair_model(self) -> tuple[NDArray[Any], ...]:
+        """Return words' vectors and classes, hashed words' rows, and each network's table and layers."""
+        names = "input_bias", "hidden", "hidden_bias", "output", "output_bias"
+        layers, first = {name: self[f"pair_{name}"] for name in names}, self["pair_input"].mT
+        layers["input"] = np.pad(first, [(0, 0), (0, 0), (0, PAIR_INPUTS - first.shape[2])])
+        fields = [(name, np.int16, each.shape[1:]) for name, each in layers.items()]
+        networks = np.array(list(zip(*layers.values(), strict=True)), np.dtype(fields, align=True))
+        return self["vectors"], self["classes"], self["pair_rows"], self["pair_words"], networks
 
 
 @cache

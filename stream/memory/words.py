@@ -161,36 +161,43 @@ class Vocabulary:
 
 
 @compiled
-def add_word(total: Ints, word: Any, vectors: Ints) -> None:
-    """Add a word's vector to a sum, in which rare words count most."""
-    vector, weight = vectors[word.vector], np.int32(word.weight)
-    for part in range(len(total)):
-        total[part] += weight * vector[part]
+def add_word(sums: Ints, row: int, word: Any, vectors: Ints) -> None:
+    """Add a word's vector to a row of sums, in which rare words count most."""
+    vector, weight = word.vector, np.int16(word.weight)
+    for part in range(vectors.shape[1]):
+        sums[row, part] += np.int16(weight * vectors[vector, part])
 
 
 @compiled
-def scale_to_unit(total: Ints) -> None:
-    """Scale a vector to the length VECTOR_SCALE. A zero vector stays zero."""
-    scale = VECTOR_SCALE / np.sqrt(max(product(total, total), 1))
-    for part in range(len(total)):
-        total[part] = np.rint(total[part] * scale)
+def unit_vectors(sums: Ints) -> Ints:
+    """Scale rows to the length VECTOR_SCALE. Zero rows stay zero."""
+    units = np.empty(sums.shape, np.int16)
+    for row in range(len(sums)):
+        squares = 0
+        for part in range(sums.shape[1]):
+            squares += sums[row, part] * sums[row, part]
+        scale = VECTOR_SCALE / np.sqrt(max(squares, 1))
+        for part in range(sums.shape[1]):
+            units[row, part] = np.int32(np.rint(sums[row, part] * scale))
+    return units
 
 
 @compiled
-def product(one: Ints, other: Ints) -> int:
-    total = 0
-    for part in range(len(one)):
-        total += one[part] * other[part]
+def product(rows: Ints, row: int, vector: Ints) -> Any:
+    """Multiply a row by a vector. With both of 16 bits and a sum of 32, a CPU does 16 parts at once."""
+    total = np.int32(0)
+    for part in range(len(vector)):
+        total = np.int32(total + rows[row, part] * vector[part])
     return total
 
 
 @compiled
 def vector_of(words: Words, vectors: Ints) -> Ints:
-    total = np.zeros(vectors.shape[1], np.int32)
-    for word in words:
-        add_word(total, word, vectors)
-    scale_to_unit(total)
-    return total
+    sums = np.zeros((1, vectors.shape[1]), np.int32)
+    for at in range(len(words)):
+        add_word(sums, 0, words[at], vectors)
+    vector: Ints = unit_vectors(sums)[0]
+    return vector
 
 
 def _in_digits(sentence: str) -> str:
