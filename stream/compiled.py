@@ -3,27 +3,26 @@
 from collections.abc import Callable
 from functools import cache, cached_property, update_wrapper
 from pathlib import Path
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, TypeVar, TypeVarTuple
 
 from xxhash import xxh3_64_hexdigest
 
-_Arguments = ParamSpec("_Arguments")
+_Arguments = TypeVarTuple("_Arguments")
 _Result = TypeVar("_Result")
 
 
-class compiled(Generic[_Arguments, _Result]):
+class compiled(Generic[*_Arguments, _Result]):
     """Decorates a function of arrays, bytes and numbers. It may use only names from its own folder.
 
     Indexes are not checked, so the tests set NUMBA_BOUNDSCHECK.
     """
 
-    def __init__(self, function: Callable[_Arguments, _Result]) -> None:
+    def __init__(self, function: Callable[[*_Arguments], _Result]) -> None:
         self._function = function
         update_wrapper(self, function)
 
-    def __call__(self, *arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
-        result: _Result = self._dispatcher(*arguments, **keywords)
-        return result
+    def __call__(self, *arguments: *_Arguments) -> _Result:
+        return self._dispatcher(*arguments)  # type: ignore[no-any-return]
 
     @property
     def _numba_type_(self) -> Any:

@@ -27,7 +27,7 @@ from stream.schema.episode import AcceptedEpisode
 from stream.schema.sections import StateKey, States
 
 # The least score of the best match, the second and the third. Under it, the pair model finds next to nothing.
-_LEAST_SCORES, _LEAST_IF_NOT_A_USER = (0.14, 0.24, 0.32), (0.35,)
+_LEAST_SCORES, _LEAST_IF_SKIPPED, _LEAST_IF_NOT_A_USER = (0.14, 0.3, 0.45), (0.3,), (0.35,)
 # A message under these odds of being needed is not looked up.
 _IDLE_ODDS = -3.5
 _REQUEST_FOR_A_CALL = re.compile(r"[\w.:-]{1,256}\((?:\{|\)$)")
@@ -147,7 +147,8 @@ def _pairs(found: Lookup, index: Index, sentence: Sentence) -> list[Pair]:
     if matches := index.search(sentence):
         best, turn, time = matches[0][1], found.person.turn + 1, found.time
         found.likeness = max(found.likeness, best)
-        least_scores = _LEAST_SCORES if found.speaker == "user" else _LEAST_IF_NOT_A_USER
+        of_a_user = _LEAST_SCORES if found.message.kept else _LEAST_IF_SKIPPED
+        least_scores = of_a_user if found.speaker == "user" else _LEAST_IF_NOT_A_USER
         for (place, score, crowd), least in zip(matches, least_scores, strict=False):
             if score < least:
                 break

@@ -130,8 +130,8 @@ def mask_text(text: str) -> str:
     >>> mask_text("My password is Tr0ub4dor&3, and the card is 4111 1111 1111 1111.")
     'My password is [secret], and the card is [secret].'
     """
-    lowered, raw = text.lower(), text.encode(errors="replace")
-    has_hint = _HINTS.are_in(lowered)
+    lowered, raw = text.lower(), text.encode("utf-8", "replace")
+    has_hint = _HINTS.places_in(lowered)
     if has_hint and "private key" in lowered:
         text = _PRIVATE_KEY.sub(MASK, text)
     if has_hint and "://" in text and "@" in text:
@@ -151,7 +151,7 @@ def mask_text(text: str) -> str:
 
 
 def asks_for_a_secret(question: str) -> bool:
-    return _HINTS.are_in(question.lower()) and _ASKS_FOR_ONE.search(question) is not None
+    return bool(_HINTS.places_in(question.lower()) and _ASKS_FOR_ONE.search(question))
 
 
 def mask_answer(question: str, answer: str) -> str:
@@ -171,7 +171,8 @@ def mask_fields(record: Struct, fields: tuple[str, ...]) -> bool:
     """Mask these fields of a record in place, however deeply they nest. Return whether any had a secret."""
     found = False
     for name in fields:
-        if (value := getattr(record, name)) and (hidden := _masked(value)) != value:
+        value = getattr(record, name)
+        if value and (hidden := mask_text(value) if type(value) is str else _masked(value)) != value:
             setattr(record, name, hidden)
             found = True
     return found

@@ -10,8 +10,8 @@ from stream.memory.policy import Policy
 from stream.memory.store import page_keys
 from stream.schema.episode import AcceptedEpisode
 from stream.schema.sections import MEMORY_SECTION, StateKey, States, decode_section, encode_section
-from stream.scoring.features.agent_table import AgentRows, AgentTable, Conversation, record_keys
-from stream.scoring.features.fingerprints import first_sightings, remember_ids, session_rows
+from stream.scoring.features.agent_table import AgentTable, Conversation, record_keys
+from stream.scoring.features.fingerprints import remember_ids, session_rows
 from stream.scoring.features.observations import Observations, Run, observe
 from stream.scoring.signal import Tracker
 from stream.scoring.signals import SIGNALS
@@ -62,15 +62,13 @@ def advance(
         slot_of: dict[Conversation, int] = {}
         slots = [slot_of.setdefault((each.tenant, each.agent_id, each.user_id), len(slot_of)) for each in run]
         table = AgentTable(slot_of, states)
-        if not all_new and not (is_first := first_sightings(table, np.array(slots), run, states)).all():
-            run, slots = list(compress(run, is_first)), list(compress(slots, is_first))
+        if not (is_new := remember_ids(table, np.array(slots), run, states, all_new=all_new)).all():
+            run, slots = list(compress(run, is_new)), list(compress(slots, is_new))
         if not run:
             continue
-        agents = AgentRows.of(np.array(slots))
-        remember_ids(table, agents, run, states)
         # The gate comes first, since it may mask a secret that nothing else is to see.
         decisions = decide(run, states, policies)
-        seen = observe(run, table, slots, agents, space or default_space)
+        seen = observe(run, table, np.array(slots), space or default_space)
         seen.findings[MEMORY_SECTION] = np.fromiter(decisions, object, len(run))
         for signal in _STATEFUL:
             _update(signal, seen, states)
@@ -79,17 +77,19 @@ def advance(
 
 
 def _update(signal: Tracker, seen: Observations, states: States) -> None:
-    assert signal.state_type
+    kind = signal.state_type
+    assert kind
+    blank = encode_section(signal.version, kind())
     findings = seen.findings[signal.name] = np.empty(len(seen), object)
     for key, rows in _rows_by_key(signal, seen.episodes).items():
         stored = states.get(key)
-        kind = signal.state_type
         state = decode_section(signal.name, signal.version, kind, stored) if stored else kind()
         if not stored and signal.inherits and (released := states.get(_inherited_key(key))):
             state = signal.inherited(released, seen.episodes[rows[0]])
         for row, finding in zip(rows, signal.update(seen, rows, state), strict=True):
             findings[row] = finding
-        states[key] = encode_section(signal.version, state)
+        if (changed := encode_section(signal.version, state)) != (stored or blank):
+            states[key] = changed
 
 
 def _inherited_key(key: StateKey) -> StateKey:

@@ -1,6 +1,7 @@
 """The interface of a signal. Its subclasses are in signals/."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
@@ -77,7 +78,12 @@ class Tracker:
 
 def run_scope(episode: AcceptedEpisode) -> tuple[str | None, str]:
     """Return the scope of an episode's person and session. All without a session count as one."""
-    return episode.user_id, RUN_SCOPE + xxh3_64_hexdigest(str(episode.session_id).encode())
+    return episode.user_id, _scope_of(episode.session_id)
+
+
+@lru_cache(maxsize=4096)
+def _scope_of(session_id: str | int | None) -> str:
+    return RUN_SCOPE + xxh3_64_hexdigest(str(session_id).encode())
 
 
 class Signal(Tracker):

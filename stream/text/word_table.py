@@ -6,6 +6,7 @@ Here only a word that is new, long or displaced ever becomes an object.
 
 import threading
 from collections.abc import Callable, Sequence
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,6 @@ _SPACE, _LETTER, _ALONE = range(3)
 _LONGEST_KEY = 15
 _SLOT_BITS = 17
 _MIXERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
-_MISSED = -1
 # A table starts again when it has outgrown this.
 _MOST_BYTES, _BYTES_FOR_A_WORD = 24 * 2**20, 150
 
@@ -69,50 +69,48 @@ class WordTable:
         self._classes = bytes(
             _SPACE if byte in spaces else _ALONE if byte in alone else _LETTER for byte in range(256)
         )
-        self._lock = threading.Lock()
-        self._clear()
+        self._lock, self._is_sound = threading.Lock(), False
 
     def read(self, texts: Sequence[bytes]) -> Records:
         line = b" ".join([*texts, b""])
         lengths = np.fromiter(map(len, texts), np.intp, len(texts))
         with self._lock:
-            if self._size > _MOST_BYTES:
+            # The slots are unsound until a read has ended, so one that fails leaves the table to be cleared.
+            if not self._is_sound or self._size > _MOST_BYTES:
                 self._clear()
+            self._is_sound = False
             places, edges, missed = _look_up(line, lengths, self._classes, self._slots)
-            if len(missed):
-                starts, ends, _ = missed.T.tolist()
-                words = map(line.__getitem__, map(slice, starts, ends))
-                found = np.fromiter(map(self._places.__getitem__, words), np.int64, len(missed))
-                _hold(line, missed, found, places, self._slots)
-            rows = _record_rows(places, edges)
+            starts, ends, _ = missed.T.tolist()
+            words = list(map(line.__getitem__, map(slice, starts, ends)))
+            if new := list(filterfalse(self._places.__contains__, dict.fromkeys(words))):
+                self._add(new)
+            found = np.fromiter(map(self._places.__getitem__, words), np.int64, len(words))
+            rows = _record_rows(places, edges, missed, found, self._slots)
+            self._is_sound = True
             return Records(np.frombuffer(self._records, self._dtype).take(rows), edges)
 
     def _clear(self) -> None:
         self._records, self._size = bytearray(), 0
         # A place is the offset of a word's records in its upper half, and their number in its lower.
-        self._places = _Known(self._add)
+        self._places: dict[bytes, int] = {}
         # A slot holds the key and the place of the last word that hashed to it.
         self._slots = np.zeros((1 << _SLOT_BITS, 3), np.int64)
 
-    def _add(self, word: bytes) -> int:
-        records, offset, size = self._describe(word), len(self._records), self._dtype.itemsize
-        self._records += records
-        self._size += len(word) + len(records) + _BYTES_FOR_A_WORD
-        return offset // size << 32 | len(records) // size
-
-
-class _Known(dict[bytes, int]):
-    def __init__(self, add: Callable[[bytes], int]) -> None:
-        self._add = add
-
-    def __missing__(self, word: bytes) -> int:
-        place = self[word] = self._add(word)
-        return place
+    def _add(self, words: list[bytes]) -> None:
+        records = list(map(self._describe, words))
+        counts = np.fromiter(map(len, records), np.int64, len(records)) // self._dtype.itemsize
+        offsets = counts.cumsum() - counts + len(self._records) // self._dtype.itemsize
+        self._records += (joined := b"".join(records))
+        self._places.update(zip(words, (offsets << 32 | counts).tolist(), strict=True))
+        self._size += sum(map(len, words)) + len(joined) + _BYTES_FOR_A_WORD * len(words)
 
 
 @compiled
 def _look_up(line: bytes, lengths: Ints, classes: bytes, slots: Ints) -> tuple[Ints, Ints, Ints]:
-    """Return each word's place, each text's first word, and the start, end and number of each missed one."""
+    """Return each word's place, each text's first word, and the start, end and slot of each missed word.
+
+    Until `_record_rows` has its place, the nth missed word stands as -n, in its slot too.
+    """
     places, edges = np.empty(len(line), np.int64), np.empty(len(lengths) + 1, np.int64)
     missed = np.empty((len(line), 3), np.int32)
     at = count = misses = edges[0] = 0
@@ -125,31 +123,21 @@ def _look_up(line: bytes, lengths: Ints, classes: bytes, slots: Ints) -> tuple[I
                 continue
             while kind == _LETTER and classes[line[at]] == _LETTER:
                 at += 1
-            places[count] = _MISSED
-            if at - start <= _LONGEST_KEY:
-                first, second, slot = _key(line, start, at, len(slots))
-                if slots[slot, 0] == first and slots[slot, 1] == second:
-                    places[count] = slots[slot, 2]
-            if places[count] == _MISSED:
-                missed[misses, 0], missed[misses, 1], missed[misses, 2] = start, at, count
+            first, second, slot = _key(line, start, min(at, start + _LONGEST_KEY), len(slots))
+            if at - start > _LONGEST_KEY:
+                slot = len(slots) - 1  # This one never counts as holding a word.
+            if slot == len(slots) - 1 or slots[slot, 0] != first or slots[slot, 1] != second:
+                missed[misses, 0], missed[misses, 1], missed[misses, 2] = start, at, slot
                 misses += 1
+                slots[slot, 0], slots[slot, 1], slots[slot, 2] = first, second, -misses
+            places[count] = slots[slot, 2]
             count += 1
         edges[row + 1] = count
     return places[:count], edges, missed[:misses]
 
 
 @compiled
-def _hold(line: bytes, missed: Ints, found: Ints, places: Ints, slots: Ints) -> None:
-    for row in range(len(missed)):
-        start, end = np.int64(missed[row, 0]), np.int64(missed[row, 1])
-        places[missed[row, 2]] = found[row]
-        if end - start <= _LONGEST_KEY:
-            first, second, slot = _key(line, start, end, len(slots))
-            slots[slot, 0], slots[slot, 1], slots[slot, 2] = first, second, found[row]
-
-
-@compiled
-def _key(line: bytes, start: Any, end: Any, slots: int) -> tuple[int, int, Any]:
+def _key(line: bytes, start: int, end: int, slots: int) -> tuple[int, int, Any]:
     first, second = 0, end - start << 56
     for at in range(start, min(end, start + 8)):
         first = first << 8 | line[at]
@@ -160,11 +148,14 @@ def _key(line: bytes, start: Any, end: Any, slots: int) -> tuple[int, int, Any]:
 
 
 @compiled
-def _record_rows(places: Ints, edges: Ints) -> Ints:
+def _record_rows(places: Ints, edges: Ints, missed: Ints, found: Ints, slots: Ints) -> Ints:
     """Return the rows of all the words' records, and turn `edges` from words into records."""
+    for miss in range(len(found)):
+        slots[missed[miss, 2], 2] = found[miss]
     count = 0
-    for place in places:
-        count += place & 0xFFFF_FFFF
+    for word, place in enumerate(places):
+        places[word] = place if place >= 0 else found[-1 - place]
+        count += places[word] & 0xFFFF_FFFF
     rows, count, word = np.empty(count, np.int64), 0, 0
     for text in range(1, len(edges)):
         for place in places[word : edges[text]]:

@@ -6,7 +6,7 @@ from string import ascii_letters, ascii_uppercase, digits
 from unicodedata import normalize
 from zlib import crc32
 
-from ahocorasick_rs import AhoCorasick, Implementation
+from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 VOCABULARY_BITS = 2**18
 
@@ -62,14 +62,12 @@ class Keywords:
     """
 
     def __init__(self, keywords: Iterable[str]) -> None:
-        self._find = AhoCorasick(list(keywords), implementation=Implementation.DFA).find_matches_as_indexes
-
-    def are_in(self, text: str) -> bool:
-        return bool(self._find(text))
+        automaton = BytesAhoCorasick([each.encode() for each in keywords], implementation=Implementation.DFA)
+        self._find = automaton.find_matches_as_indexes
 
     def places_in(self, text: str) -> list[int]:
         """Return the place in the list of each keyword that the text has, in the list's order."""
-        found = self._find(text, True)
+        found = self._find(text.encode("utf-8", "replace"), True)
         return sorted({each[0] for each in found}) if found else []
 
 

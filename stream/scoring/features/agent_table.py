@@ -5,13 +5,11 @@ also hold what is the whole agent's: its level, its reflection budget and its in
 """
 
 from collections.abc import Collection
-from operator import add
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.arrays import Ints
 from stream.errors import SurpriseError
 from stream.schema.sections import TRAITS_SECTION, WINDOW_SECTION, StateKey, States
 
@@ -101,8 +99,8 @@ class AgentTable:
         self.agent_rows = [agents[each[:2]] for each in conversations]
 
     def store(self, states: States) -> None:
-        windows = self.windows.view(f"V{WINDOW.itemsize}").tolist()
-        states.update(zip(self._window_keys, map(add, windows, self.vectors), strict=True))
+        windows = zip(self.windows.view(f"V{WINDOW.itemsize}").tolist(), self.vectors, strict=True)
+        states.update(zip(self._window_keys, map(b"".join, windows), strict=True))
         states.update(zip(self._trait_keys, self.traits.view(f"V{TRAITS.itemsize}").tolist(), strict=True))
 
 
@@ -115,22 +113,3 @@ def _records(raw: bytearray, dtype: np.dtype[Any]) -> NDArray[Any]:
         )
     records["version"] = FORMAT_VERSION
     return records
-
-
-class AgentRows(NamedTuple):
-    """The rows of a batch, grouped by conversation."""
-
-    slots: Ints  # the conversations present
-    counts: Ints  # each one's number of rows
-    owner: Ints  # for each row, its place in `slots`
-    turn: Ints  # for each row, how many rows of the same conversation come before it
-
-    @classmethod
-    def of(cls, row_slots: Ints) -> "AgentRows":
-        all_counts = np.bincount(row_slots)
-        (slots,) = all_counts.nonzero()
-        owner, counts = slots.searchsorted(row_slots), all_counts[slots]
-        turn = np.empty_like(owner)
-        firsts = np.cumsum(counts) - counts
-        turn[np.argsort(owner, kind="stable")] = np.arange(len(owner)) - np.repeat(firsts, counts)
-        return cls(slots, counts, owner, turn)

@@ -7,18 +7,20 @@ or its oldest ids would push out the ones still to come. A session's messages ar
 grows, so each session also keeps all of theirs.
 """
 
-from collections import deque
 from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import shake_128
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from xxhash import xxh3_64_digest, xxh3_128_digest
 
 from stream.arrays import Flags, Floats, Ints
+from stream.compiled import compiled
 from stream.schema.episode import AcceptedEpisode
 from stream.schema.sections import StateKey, States, decode_section, encode_section
-from stream.scoring.features.agent_table import REMEMBERED_FINGERPRINTS, REMEMBERED_IDS, AgentRows, AgentTable
+from stream.scoring.features.agent_table import REMEMBERED_FINGERPRINTS, REMEMBERED_IDS, AgentTable
 from stream.scoring.spaces import Space
 
 FINGERPRINT_BITS = 128
@@ -49,26 +51,32 @@ def fingerprints_of(episodes: Sequence[AcceptedEpisode], vectors: Floats, space:
     return prints
 
 
-def advance_fingerprints(table: AgentTable, agents: AgentRows, prints: Ints) -> Ints:
+@compiled
+def advance_fingerprints(traits: NDArray[Any], slots: Ints, prints: Ints) -> Ints:
     """Store the fingerprints. Return each one's Hamming distances to the ones before it, oldest first."""
-    traits, size = table.traits, REMEMBERED_FINGERPRINTS
-    held = traits["fingerprint_count"][agents.slots].astype(np.intp)
-
-    # In one flat array, each conversation's stored fingerprints are followed by its new ones.
-    starts = np.cumsum(agents.counts + size) - agents.counts - size
-    row_starts = starts[agents.owner] + agents.turn
-    distances = np.zeros((len(prints), size), np.uint8)
-    flat = np.empty(len(prints) + size * len(starts), np.uint64)
-    spans = np.ndarray((len(flat) - size + 1, size), np.uint64, flat, strides=flat.strides * 2)  # overlapping
-    for word in range(2):
-        spans[starts] = traits["fingerprints"][agents.slots, word]
-        flat[row_starts + size] = prints[:, word]
-        distances += np.bitwise_count(spans[row_starts] ^ prints[:, word, None])
-        traits["fingerprints"][agents.slots, word] = spans[starts + agents.counts]
-    distances[np.arange(size) < size - (held[agents.owner] + agents.turn)[:, None]] = NO_FINGERPRINT
-
-    traits["fingerprint_count"][agents.slots] = np.minimum(held + agents.counts, size)
+    size = REMEMBERED_FINGERPRINTS
+    distances = np.empty((len(slots), size), np.uint8)
+    for row, slot in enumerate(slots):
+        own = traits[slot]
+        held, count = own.fingerprints, np.int64(own.fingerprint_count)
+        for place in range(size):
+            bits = _bit_count(held[0, place] ^ prints[row, 0]) + _bit_count(held[1, place] ^ prints[row, 1])
+            distances[row, place] = bits if place >= size - count else NO_FINGERPRINT
+        for word in range(2):
+            for place in range(size - 1):
+                held[word, place] = held[word, place + 1]
+            held[word, size - 1] = prints[row, word]
+        own.fingerprint_count = min(count + 1, size)
     return distances
+
+
+@compiled
+def _bit_count(bits: Any) -> int:
+    count = 0
+    while bits:  # The compiler makes one instruction of this loop.
+        bits &= bits - np.uint64(1)
+        count += 1
+    return count
 
 
 def _digest(episode: AcceptedEpisode) -> bytes:
@@ -101,55 +109,38 @@ def session_rows(episodes: Sequence[AcceptedEpisode]) -> dict[StateKey, list[int
     }
 
 
-def first_sightings(
-    table: AgentTable, slots: Ints, episodes: Sequence[AcceptedEpisode], states: States
-) -> Flags:
-    """Tell, for each row, whether its id is new to its session and to its conversation's ring."""
-    hashes = _hashes_of(episodes)
-    is_first = np.ones(len(slots), np.bool_)
-    for key, rows in session_rows(episodes).items():
-        known, new = _known(key, states), set()
-        for row in rows:
-            is_first[row] = not (hashes[row] in new or known.find(hashes[row][:_DIGEST_BYTES]) >= 0)
-            new.add(hashes[row])
-    digests = np.frombuffer(b"".join(hashes), "<u8")
-    held, next_places = table.windows["ids"], table.windows["next_id"]
-    doubtful = (held[slots] == digests[:, None]).any(axis=1)
-    # Equal where one conversation has an id twice in this batch.
-    pairs = digests + slots.astype(np.uint64)
-    order = pairs.argsort()
-    doubtful[order[1:][pairs[order[1:]] == pairs[order[:-1]]]] = True
-    # Only a conversation with an id that may be a repeat is stepped through row by row.
-    for slot in set(slots[doubtful & is_first].tolist()):
-        ring = deque(np.roll(held[slot], -int(next_places[slot])).tolist(), REMEMBERED_IDS)
-        for row in np.flatnonzero((slots == slot) & is_first).tolist():
-            if (digest := digests.item(row)) in ring:
-                is_first[row] = False
-            elif not episodes[row].is_reread:
-                ring.append(digest)
-    return is_first
-
-
 def remember_ids(
-    table: AgentTable, agents: AgentRows, episodes: Sequence[AcceptedEpisode], states: States
+    table: AgentTable, slots: Ints, episodes: Sequence[AcceptedEpisode], states: States, *, all_new: bool
+) -> Flags:
+    """Tell, for each row, whether its id is new to its session and to its conversation's ring. Store those."""
+    hashes = [xxh3_64_digest(each.id.encode()) for each in episodes]
+    is_new = np.ones(len(slots), np.bool_)
+    sessions = [(key, rows, _known(key, states)) for key, rows in session_rows(episodes).items()]
+    for _, rows, known in () if all_new else sessions:
+        in_batch: dict[bytes, int] = {}
+        for row in rows:
+            if in_batch.setdefault(hashes[row], row) < row or known.find(hashes[row][:_DIGEST_BYTES]) >= 0:
+                is_new[row] = False
+    is_reread = np.array([each.is_reread for each in episodes])
+    _pass_rings(table.windows, slots, np.frombuffer(b"".join(hashes), "<u8"), is_reread, is_new, all_new)
+    for key, rows, known in sessions:
+        if added := b"".join([hashes[row][:_DIGEST_BYTES] for row in rows if is_new[row]]):
+            states[key] = encode_section(_VERSION, (known + added)[: _DIGEST_BYTES * _MOST_IN_A_SESSION])
+    return is_new
+
+
+@compiled
+def _pass_rings(
+    windows: NDArray[Any], slots: Ints, digests: Ints, is_reread: Flags, is_new: Flags, all_new: bool
 ) -> None:
-    hashes = _hashes_of(episodes)
-    for key, rows in session_rows(episodes).items():
-        known = _known(key, states) + b"".join([hashes[row][:_DIGEST_BYTES] for row in rows])
-        states[key] = encode_section(_VERSION, known[: _DIGEST_BYTES * _MOST_IN_A_SESSION])
-    digests = np.frombuffer(b"".join(hashes), "<u8")
-    if not all(is_added := [not each.is_reread for each in episodes]):
-        digests, agents = digests[is_added], AgentRows.of(agents.slots[agents.owner][is_added])
-    next_places = table.windows["next_id"][agents.slots]
-    stays = agents.turn >= agents.counts[agents.owner] - REMEMBERED_IDS
-    owner = agents.owner[stays]
-    places = (next_places[owner] + agents.turn[stays]) % REMEMBERED_IDS
-    table.windows["ids"][agents.slots[owner], places] = digests[stays]
-    table.windows["next_id"][agents.slots] = (next_places + agents.counts) % REMEMBERED_IDS
-
-
-def _hashes_of(episodes: Sequence[AcceptedEpisode]) -> list[bytes]:
-    return [xxh3_64_digest(each.id.encode()) for each in episodes]
+    for row, slot in enumerate(slots):
+        window, count = windows[slot], 0
+        for held in window.ids:
+            count += held == digests[row]
+        is_new[row] &= all_new or not count
+        if is_new[row] and not is_reread[row]:
+            window.ids[window.next_id] = digests[row]
+            window.next_id = (window.next_id + 1) % REMEMBERED_IDS
 
 
 def _known(key: StateKey, states: States) -> bytes:

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from stream.arrays import QUANTUM, Flags, Floats, Ints, lengths
 from stream.schema.episode import AcceptedEpisode
 from stream.scoring.acceptance import type_code
-from stream.scoring.features.agent_table import WINDOW_SECONDS, AgentRows, AgentTable
+from stream.scoring.features.agent_table import AgentTable
 from stream.scoring.features.fingerprints import advance_fingerprints, fingerprints_of
-from stream.scoring.features.windows import Entries, advance_means, advance_windows
+from stream.scoring.features.windows import advance_means, advance_windows
 from stream.scoring.spaces import Space
 from stream.text.words import asks_question
 
@@ -33,9 +33,7 @@ class Observations:
     vectors: Floats  # length QUANTUM, whole numbers in float32
     window_size: Ints
     window_valences: Floats  # six a row, oldest first
-    has_previous: (
-        Flags  # the conversation's episode just before this one, even where that is outside the window
-    )
+    has_previous: Flags  # an episode just before this one, even where that is outside the window
     previous_types: Ints
     previous_valences: Floats
     has_recent: Flags
@@ -82,31 +80,21 @@ class Run:
 
 
 def observe(
-    episodes: Sequence[AcceptedEpisode],
-    table: AgentTable,
-    slots: list[int],
-    agents: AgentRows,
-    space: Space | None,
+    episodes: Sequence[AcceptedEpisode], table: AgentTable, slots: Ints, space: Space | None
 ) -> Observations:
     """Step the conversations' records through episodes of one space, whose vectors must be valid."""
     times = np.array([episode.created_at.timestamp() for episode in episodes])
     valences = np.array([episode.valence for episode in episodes], dtype=np.float64)
     types = np.array([type_code(episode.type) for episode in episodes], dtype=np.uint64)
-    held = advance_windows(table, slots, Entries(times, valences, types), horizons_of(episodes, times))
-    earlier = held.times <= times[:, None]
-    in_window = earlier & (held.times >= times[:, None] - WINDOW_SECONDS)
-    previous = (np.arange(len(times)), earlier.sum(axis=1) - 1)
-    has_previous = earlier[:, 0] & np.isfinite(held.times[previous])
-    window_size = in_window.sum(axis=1)
+    asks = np.array([asks_question(episode.content) for episode in episodes])
+    before = advance_windows(table.windows, slots, times, valences, types, asks, horizons_of(episodes, times))
     has_vector = np.array([episode.embedding is not None for episode in episodes])
     units, vectors = _vectors(episodes, int(has_vector.sum()), space)
     recent: Ints = np.zeros(vectors.shape, np.int16)
     has_recent: Flags = np.zeros(0, np.bool_)
     if space and len(vectors):
-        with_vector = agents if len(vectors) == len(slots) else AgentRows.of(np.array(slots)[has_vector])
-        recent, has_recent = advance_means(table, with_vector, space, vectors, times[has_vector])
+        recent, has_recent = advance_means(table, slots[has_vector], space, vectors, times[has_vector])
     fingerprints = fingerprints_of(episodes, vectors, space)
-    asks = [asks_question(episode.content) for episode in episodes]
     return Observations(
         episodes=episodes,
         findings={},
@@ -116,17 +104,12 @@ def observe(
         has_vector=has_vector,
         units=_spread(units, has_vector),
         vectors=_spread(vectors, has_vector),
-        window_size=window_size,
-        window_valences=np.where(in_window, held.valences, np.nan),
-        has_previous=has_previous,
-        previous_types=held.types[previous],
-        previous_valences=np.where(has_previous, held.valences[previous], np.nan),
-        has_recent=_spread(has_recent, has_vector) & (window_size > 0),
+        has_recent=_spread(has_recent, has_vector) & (before["window_size"] > 0),
         recent_vectors=_spread(recent, has_vector),
         fingerprints=fingerprints,
-        fingerprint_distances=advance_fingerprints(table, agents, fingerprints),
-        asks=np.array(asks),
-        answers=_advance_questions(table, slots, asks) & (window_size > 0),
+        fingerprint_distances=advance_fingerprints(table.traits, slots, fingerprints),
+        asks=asks,
+        **{name: before[name] for name in before.dtype.names or ()},
     )
 
 
@@ -137,16 +120,6 @@ def horizons_of(episodes: Sequence[AcceptedEpisode], times: Floats) -> Floats:
     """
     horizons = np.array([episode.received_at for episode in episodes], dtype=np.float64) + _CLOCK_SKEW_SECONDS
     return np.where(times <= horizons, horizons, np.inf)
-
-
-def _advance_questions(table: AgentTable, slots: list[int], asks: list[bool]) -> Flags:
-    """Tell, for each row, whether its conversation's previous episode asked a question."""
-    asked, before = table.windows["asked"].tolist(), []
-    for slot, asking in zip(slots, asks, strict=True):
-        before.append(asked[slot])
-        asked[slot] = asking
-    table.windows["asked"] = asked
-    return np.array(before, dtype=np.bool_)
 
 
 def _vectors(episodes: Sequence[AcceptedEpisode], count: int, space: Space | None) -> tuple[Floats, Floats]:

@@ -56,15 +56,16 @@ class FalseClaim(ExactSignal):
         return {
             row: run_scope(each)
             for row, each in enumerate(episodes)
-            if each.starts_run
-            or (each.role != "user" and " ->" in (each.content or ""))
-            or (each.role == "assistant" and claims_in(each.content or ""))
+            if each.starts_run or each.role == "assistant" or (each.role != "user" and " ->" in (each.content or ""))
         }
 
     def update(self, seen: Observations, rows: Sequence[int], state: Actions) -> list[Claim | None]:
         findings: list[Claim | None] = []
         for row in rows:
             episode, time, found = seen.episodes[row], seen.times.item(row), None
+            if _is_only_talk(episode, state):
+                findings.append(None)
+                continue
             if episode.session_id is None and abs(time - state.time) > _PAUSE_SECONDS:
                 state.failed = []
             state.time, state.is_from_start = time, state.is_from_start or episode.starts_run
@@ -102,6 +103,13 @@ class FalseClaim(ExactSignal):
     def repeats(self, batch: BatchFeatures, row: int, incident_repeats: int) -> int:
         """A claim to one person is no less surprising for having been made to another."""
         return 0
+
+
+def _is_only_talk(episode: AcceptedEpisode, state: Actions) -> bool:
+    """Tell whether an episode neither makes a call nor claims something that could be false."""
+    text = episode.content or ""
+    may_be_false = state.failed or (state.is_from_start and state.has_read and not state.has_acted)
+    return not (episode.starts_run or " ->" in text or (may_be_false and claims_in(text)))
 
 
 def _missing_call(episode: AcceptedEpisode) -> str | None:
