@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from stream.text.words import FILLER, Keywords
+from stream.text.words import FILLER
 
 MASK = "[secret]"
 
@@ -66,11 +66,9 @@ _TOKEN = (
     r"|(?<=_)auth"
 )
 _PHRASE = r"(?:pass|seed|recovery|mnemonic)[ _-]?phrase"
-# Nearly every pattern here needs one of these in its text, and most texts have none.
-_HINTS = Keywords(
-    [*"pass pw pin cv key secret token auth bearer phrase cred login ://".split(), "security code", " -u", " -p"]
-    + [" --user", *_TRANSLATIONS]
-)
+# Each name of a secret has one of these, and most texts have none.
+_HINTS = "pass", "pw", "pin", "cv", "sec", "key", "token", "auth", "bearer", "phrase", "wort", "woord", "senha"
+_ALL_HINTS = *_HINTS, *(each for each in _TRANSLATIONS if not each.isascii())
 _NAME = re.compile(rf"(?:{_PASSWORD}|{_NUMERIC}|{_TOKEN})(?![a-z])")
 _NAMED = re.compile(
     rf"""(?P<name>(?:(?<![a-z])|(?-i:(?=[A-Z][a-z])))
@@ -130,17 +128,22 @@ def mask_text(text: str) -> str:
     >>> mask_text("My password is Tr0ub4dor&3, and the card is 4111 1111 1111 1111.")
     'My password is [secret], and the card is [secret].'
     """
+    # Searches for plain strings rule out most texts, at a fraction of the patterns' cost.
     lowered, raw = text.lower(), text.encode("utf-8", "replace")
-    has_hint = _HINTS.places_in(lowered)
+    has_hint = _has_hint(lowered)
     if has_hint and "private key" in lowered:
         text = _PRIVATE_KEY.sub(MASK, text)
-    if has_hint and "://" in text and "@" in text:
+    if "@" in text and "://" in text:
         text = _IN_URL.sub(rf"\1{MASK}", text)
     # `find` is quicker than `in`, which first tries its bytes as an integer.
     if raw.translate(_IN_KEYS).find(_LONG_ENOUGH) >= 0:
         text = _LONG_RUN.sub(_without_keys, _AWS_SECRET.sub(MASK, text) if "AKIA" in text else text)
-    if has_hint:
-        text = _without_logins(text, lowered)
+    if "-" in text and " -" in text and ("-u" in text or "-p" in text):
+        text = _IN_COMMAND.sub(rf"\1{MASK}", text)
+    if ("/" in text or ":" in text) and ("cred" in lowered or "login" in lowered):
+        text = _LOGIN.sub(rf"\1{MASK}", text)
+    if has_hint and ("phrase" in lowered or "password" in lowered):
+        text = _WORDS.sub(_without_words, text)
     if raw.translate(_DIGITS, b" -").find(_ENOUGH_DIGITS) >= 0:
         text = _CARD.sub(lambda card: MASK if _passes_luhn(card[0]) else card[0], text)
     if has_hint and _NAME.search(lowered):
@@ -151,7 +154,7 @@ def mask_text(text: str) -> str:
 
 
 def asks_for_a_secret(question: str) -> bool:
-    return bool(_HINTS.places_in(question.lower()) and _ASKS_FOR_ONE.search(question))
+    return _has_hint(question.lower()) and _ASKS_FOR_ONE.search(question) is not None
 
 
 def mask_answer(question: str, answer: str) -> str:
@@ -190,14 +193,11 @@ def _is_secret_field(key: str, value: Any) -> bool:
     return type(value) in (str, int) and len(key) <= 64 and bool(value and _FIELD.fullmatch(key))
 
 
-def _without_logins(text: str, lowered: str) -> str:
-    if " -" in text and ("-u" in text or "-p" in text):
-        text = _IN_COMMAND.sub(rf"\1{MASK}", text)
-    if "cred" in lowered or "login" in lowered:
-        text = _LOGIN.sub(rf"\1{MASK}", text)
-    if "phrase" in lowered or "password" in lowered:
-        text = _WORDS.sub(_without_words, text)
-    return text
+def _has_hint(lowered: str) -> bool:
+    for hint in _HINTS if lowered.isascii() else _ALL_HINTS:  # noqa: SIM110 (`any` is slower)
+        if hint in lowered:
+            return True
+    return False
 
 
 def _without_keys(run: re.Match[str]) -> str:

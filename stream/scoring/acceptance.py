@@ -16,7 +16,6 @@ from stream.schema.decoding import field_error
 from stream.schema.episode import AcceptedEpisode, Episode, Role, Trace, name_or_default, user_name
 from stream.schema.outputs import SCHEMA_VERSION
 from stream.schema.times import parse_time
-from stream.text.words import Keywords
 
 OTHER = "other"
 
@@ -42,16 +41,17 @@ class TypeTable:
             for word in words
             if word
         ]
-        self._finder = Keywords(keyword for keyword, _, _ in self._keywords)
 
     def classify(self, content: str) -> str:
         lowered = content.lower()
-        for place in self._finder.places_in(lowered):
-            keyword, pattern, name = self._keywords[place]
-            if f" {keyword}" in lowered or any(
-                _starts_word(content, match.start()) for match in pattern.finditer(content)
-            ):
-                return name
+        for keyword, pattern, name in self._keywords:
+            # The substring test is several times cheaper than the search.
+            if keyword in lowered:
+                if f" {keyword}" in lowered:
+                    return name
+                for match in pattern.finditer(content):
+                    if _starts_word(content, match.start()):
+                        return name
         return OTHER
 
 

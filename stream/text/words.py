@@ -1,12 +1,9 @@
 """The words of a text. The word lists are English."""
 
 import re
-from collections.abc import Iterable
 from string import ascii_letters, ascii_uppercase, digits
 from unicodedata import normalize
 from zlib import crc32
-
-from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 VOCABULARY_BITS = 2**18
 
@@ -52,23 +49,6 @@ FILLER = frozenset(
     hi hello hey bye goodbye heartbeat idle ping pong alive nothing
     """.split()
 )
-
-
-class Keywords:
-    """Finds many strings in one pass over a text, at a fraction of a pattern's cost.
-
-    >>> Keywords(["pin", "key"]).places_in("a monkey")
-    [1]
-    """
-
-    def __init__(self, keywords: Iterable[str]) -> None:
-        automaton = BytesAhoCorasick([each.encode() for each in keywords], implementation=Implementation.DFA)
-        self._find = automaton.find_matches_as_indexes
-
-    def places_in(self, text: str) -> list[int]:
-        """Return the place in the list of each keyword that the text has, in the list's order."""
-        found = self._find(text.encode("utf-8", "replace"), True)
-        return sorted({each[0] for each in found}) if found else []
 
 
 def words_of(text: str) -> list[bytes]:
