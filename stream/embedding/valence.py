@@ -1,19 +1,22 @@
 """Valence from text, for episodes that have none.
 
 The values are exactly VADER's compound scores. Its own code applies every rule to every word in Python.
-Here its lexicon and constants are used, and the common rules run over a whole batch at once.
+Here its lexicon and constants are used, and the common rules are compiled loops over a whole batch.
 """
 
 import struct
 from collections.abc import Sequence
 from functools import cache
 from string import punctuation
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from vaderSentiment import vaderSentiment as vader
 
-from stream.arrays import Flags, Floats, Ints
-from stream.text.word_table import Records, WordTable
+from stream.arrays import Floats, Ints
+from stream.compiled import compiled
+from stream.text.word_table import WordTable
 
 MAX_CHARACTERS = 2000
 # Only the names of emojis can make more words of that many characters.
@@ -25,12 +28,11 @@ _pack = struct.Struct("<4H").pack
 _RULE_WORDS = "_ n't no or nor but kind of never so this without doubt least at very"
 _OTHER, _CONTRACTION, _NO, _OR, _NOR, _BUT, _KIND, _OF, _NEVER, _SO, _THIS = range(11)
 _WITHOUT, _DOUBT, _LEAST, _AT, _VERY = range(11, 16)
-# A rule reads from three words before the one that it rates to two after it.
-_NEAR = np.arange(-3, 3)[:, None]
-_OWN = 3
-_BOOST_SHARES = 1, 0.95, 0.9  # by distance
-_FOR_EXCLAMATIONS = np.arange(5) * 0.292
-_FOR_QUESTIONS = np.array([0, 0, 2 * 0.18, 3 * 0.18, 0.96])
+# What the lexicon has for a word. One without a valence has NaN.
+_ENTRY = np.dtype([("valence", "f8"), ("boost", "f8"), ("negates", "?"), ("hints_at_phrase", "?")], align=True)
+_NEGATION, _EMPHASIS = vader.N_SCALAR, vader.C_INCR
+_BOOST_SHARES = 1.0, 0.95, 0.9  # by distance
+_FOR_AN_EXCLAMATION, _FOR_QUESTIONS = 0.292, (0.0, 0.0, 2 * 0.18, 3 * 0.18, 0.96)
 
 
 def estimate_valences(texts: Sequence[str]) -> list[float]:
@@ -50,75 +52,24 @@ class _Estimator:
         known = [*_RULE_WORDS.split(), *vader.NEGATE, *(word for phrase in phrases for word in phrase)]
         self._words = list(dict.fromkeys([*known, *analyzer.lexicon]))
         self._numbers = {word: number for number, word in enumerate(self._words)}
-        self._valences = np.array([analyzer.lexicon.get(word, np.nan) for word in self._words])
-        self._boosts = np.array([vader.BOOSTER_DICT.get(word, 0) for word in self._words])
-        self._in_lexicon = ~np.isnan(self._valences)
-        self._is_rated = self._in_lexicon & (self._boosts == 0)
-        self._is_rated[_BUT] = True
-        self._negates = self._among({*vader.NEGATE, *(word for word in self._words if "n't" in word)})
         # A phrase cannot occur without its longest word.
-        self._hints_at_phrase = self._among({max(each, key=len) for each in phrases if len(each) > 1})
-        self._table = WordTable(self._describe, _WORD)
+        hints = {max(each, key=len) for each in phrases if len(each) > 1}
+        valences, boosts, negations = analyzer.lexicon, vader.BOOSTER_DICT, set(vader.NEGATE)
+        entries = [
+            (valences.get(word, np.nan), boosts.get(word, 0), word in negations or "n't" in word, word in hints)
+            for word in self._words
+        ]
+        self._lexicon, self._table = np.array(entries, _ENTRY), WordTable(self._describe, _WORD)
 
     def compounds(self, texts: Sequence[str]) -> list[float]:
-        heads = [text[:MAX_CHARACTERS].encode(errors="replace") for text in texts]
-        read = self._table.read(heads).first(_MOST_WORDS)
-        (places,) = self._is_rated.take(read.values["number"]).nonzero()
-        rows = read.edges.searchsorted(places, "right") - 1
-        valences = self._in_context(read, places, rows)
-        self._weigh_around_but(valences, read.values["number"][places] == _BUT, rows)
-        totals = np.bincount(rows, valences, len(texts))
-        exclamations, questions = (np.minimum(_sums(read, each), 4) for each in ("exclamations", "questions"))
-        totals = totals + np.sign(totals) * (_FOR_EXCLAMATIONS[exclamations] + _FOR_QUESTIONS[questions])
-        compounds: list[float] = (totals / np.sqrt(totals * totals + 15)).round(4).tolist()
+        heads = [text[:MAX_CHARACTERS].encode("utf-8", "replace") for text in texts]
+        words, edges = self._table.read(heads).first(_MOST_WORDS)
+        valences, near_phrases = _in_context(words, edges, self._lexicon)
+        for at, end in near_phrases:
+            spelled = [self._words[number] for number in words["number"][at - 3 : min(at + 3, end)].tolist()]
+            valences[at] = self._analyzer._special_idioms_check(valences[at], spelled, 3)
+        compounds: list[float] = _compounds(valences, words, edges).round(4).tolist()
         return compounds
-
-    def _in_context(self, read: Records, places: Ints, rows: Ints) -> Floats:
-        """Rate the words at these places as `sentiment_valence` does, step for step."""
-        around = places + _NEAR
-        exists = (around >= read.edges[rows]) & (around < read.edges[rows + 1])
-        words = read.values.take(around, mode="clip")
-        near = words["number"] * exists
-        # Capitals add emphasis unless the whole text is in capitals.
-        is_emphatic = (words["is_upper"] > 0) & (_sums(read, "is_upper") < read.lengths)[rows]
-        third, second, first, own, following, _ = near
-        plain = self._valences[own]
-        valences = np.where((own == _NO) & self._in_lexicon[following], 0.0, plain)
-        after_no = (first == _NO) | (second == _NO) | (third == _NO) & ((first == _OR) | (first == _NOR))
-        valences = np.where(after_no, plain * vader.N_SCALAR, valences)
-        valences += _emphasis(valences) * is_emphatic[_OWN]
-        counts = exists & ~self._in_lexicon[near]
-        for distance, factor in enumerate(self._negations(third, second, first), 1):
-            boosts = self._boosts[near[_OWN - distance]] * np.where(valences < 0, -1, 1)
-            boosts += _emphasis(valences) * (is_emphatic[_OWN - distance] & (boosts != 0))
-            changed = (valences + boosts * _BOOST_SHARES[distance - 1]) * factor
-            valences = np.where(counts[_OWN - distance], changed, valences)
-        for at in np.flatnonzero(counts[0] & self._hints_at_phrase[near].any(axis=0)).tolist():
-            spelled = [self._words[number] for number in near[:, at].tolist()]
-            valences[at] = self._analyzer._special_idioms_check(valences[at], spelled, _OWN)
-        valences[(first == _LEAST) & (second != _AT) & (second != _VERY)] *= vader.N_SCALAR
-        valences[(own == _BUT) | (own == _KIND) & (following == _OF)] = 0
-        return valences
-
-    def _negations(self, third: Ints, second: Ints, first: Ints) -> list[Floats]:
-        """Return the factor that the word at each distance gives, the nearest first."""
-        so_first, so_second = ((word == _SO) | (word == _THIS) for word in (first, second))
-        by_first, by_second, by_third = (
-            np.where(self._negates[word], vader.N_SCALAR, 1) for word in (first, second, third)
-        )
-        by_second[(second == _WITHOUT) & (first == _DOUBT)] = 1
-        by_second[(second == _NEVER) & so_first] = 1.25
-        by_third[(third == _WITHOUT) & ((second == _DOUBT) | (first == _DOUBT))] = 1
-        by_third[(third == _NEVER) & so_second | so_first] = 1.25
-        return [by_first, by_second, by_third]
-
-    def _weigh_around_but(self, valences: Floats, is_but: Flags, rows: Ints) -> None:
-        # VADER finds each valence by its value, which matters where two are equal. So its own code is run.
-        texts, firsts = np.unique(rows[is_but], return_index=True)
-        buts, starts, ends = is_but.nonzero()[0][firsts], *rows.searchsorted([texts, texts + 1])
-        for but, start, end in zip(buts.tolist(), starts.tolist(), ends.tolist(), strict=True):
-            words = [""] * (but - start) + ["but"]
-            valences[start:end] = self._analyzer._but_check(words, valences[start:end].tolist())
 
     def _describe(self, raw: bytes) -> bytes:
         if raw.isalpha():
@@ -132,19 +83,91 @@ class _Estimator:
             records += _pack(number, word.isupper(), token.count("!"), token.count("?"))
         return records
 
-    def _among(self, words: set[str]) -> Flags:
-        return np.array([word in words for word in self._words])
+
+@compiled
+def _in_context(words: NDArray[Any], edges: Ints, lexicon: NDArray[Any]) -> tuple[Floats, list[tuple[int, int]]]:
+    """Rate each word by those before it. Also return the places near a phrase, each with its text's end."""
+    valences, near_phrases = np.zeros(len(words)), []
+    for text in range(len(edges) - 1):
+        start, end = edges[text], edges[text + 1]
+        # Capitals add emphasis unless the whole text is in capitals.
+        emphasis = 0.0
+        for at in range(start, end):
+            emphasis = emphasis if words[at].is_upper else _EMPHASIS
+        for at in range(start, end):
+            entry = lexicon[words[at].number]
+            if np.isnan(entry.valence) or entry.boost:
+                continue
+            valences[at] = _rated(words, at, start, end, emphasis, lexicon)
+            if at - start >= 3 and np.isnan(lexicon[words[at - 3].number].valence):
+                for near in range(at - 3, min(at + 3, end)):
+                    if lexicon[words[near].number].hints_at_phrase:
+                        near_phrases.append((at, end))
+                        break
+    return valences, near_phrases
 
 
-def _emphasis(valences: Floats) -> Floats:
-    return np.asarray(np.where(valences > 0, vader.C_INCR, -vader.C_INCR))
+@compiled
+def _rated(words: NDArray[Any], at: int, start: int, end: int, emphasis: float, lexicon: NDArray[Any]) -> float:
+    first, second, third = (
+        _number(words, at - 1, start, end),
+        _number(words, at - 2, start, end),
+        _number(words, at - 3, start, end),
+    )
+    valence: float = lexicon[words[at].number].valence
+    if first == _NO or second == _NO or (third == _NO and first in (_OR, _NOR)):
+        valence *= _NEGATION
+    elif words[at].number == _NO and not np.isnan(lexicon[_number(words, at + 1, start, end)].valence):
+        valence = 0.0
+    if words[at].is_upper:
+        valence += emphasis if valence > 0 else -emphasis
+    for distance in range(1, min(at - start, 3) + 1):
+        word = words[at - distance]
+        if not np.isnan(lexicon[word.number].valence):
+            continue
+        boost = lexicon[word.number].boost * (-1 if valence < 0 else 1)
+        if boost and word.is_upper:
+            boost += emphasis if valence > 0 else -emphasis
+        valence += boost * _BOOST_SHARES[distance - 1]
+        is_stressed = first in (_SO, _THIS) and (distance == 3 or (distance == 2 and second == _NEVER))
+        is_certain = word.number == _WITHOUT and distance > 1 and _DOUBT in (first, second)
+        if is_stressed or (distance == 3 and third == _NEVER and second in (_SO, _THIS)):
+            valence *= 1.25
+        elif lexicon[word.number].negates and not is_certain:
+            valence *= _NEGATION
+    return valence
 
 
-def _sums(read: Records, field: str) -> Ints:
-    """Add up a field that is mostly 0, for each text."""
-    (places,) = (read.values[field] > 0).nonzero()
-    rows = read.edges.searchsorted(places, "right") - 1
-    return np.bincount(rows, read.values[field][places], len(read.lengths)).astype(np.intp)
+@compiled
+def _number(words: NDArray[Any], at: int, start: int, end: int) -> Any:
+    return np.int64(words[at].number if start <= at < end else _OTHER)
+
+
+@compiled
+def _compounds(valences: Floats, words: NDArray[Any], edges: Ints) -> Floats:
+    compounds = np.empty(len(edges) - 1)
+    for text in range(len(compounds)):
+        start, end = edges[text], edges[text + 1]
+        but, exclamations, questions, total = -1, 0, 0, 0.0
+        for at in range(start, end):
+            word = words[at]
+            exclamations, questions = exclamations + word.exclamations, questions + word.questions
+            but = at if but < 0 and word.number == _BUT else but
+            if _number(words, at - 1, start, end) == _LEAST:
+                valences[at] *= 1 if _number(words, at - 2, start, end) in (_AT, _VERY) else _NEGATION
+            if word.number == _KIND and _number(words, at + 1, start, end) == _OF:
+                valences[at] = 0
+        for at in range(start, end if but >= 0 else start):
+            # VADER weighs the first word that has this valence, which matters where two are equal.
+            same = start
+            while valences[same] != valences[at]:
+                same += 1
+            valences[same] *= 0.5 if same < but else 1.5
+        for at in range(start, end):
+            total += valences[at]
+        total += np.sign(total) * (_FOR_AN_EXCLAMATION * min(exclamations, 4) + _FOR_QUESTIONS[min(questions, 4)])
+        compounds[text] = total / np.sqrt(total * total + 15)
+    return compounds
 
 
 _estimator = cache(_Estimator)

@@ -2,8 +2,9 @@
 
 import re
 from operator import add
-from typing import NamedTuple
 from unicodedata import normalize
+
+from msgspec import Struct
 
 # These bound the work for one message, and keep its statements within a Kafka record.
 MOST_CHARACTERS, MOST_SENTENCES, LONGEST_SENTENCE = 20_000, 200, 500
@@ -46,10 +47,10 @@ _LEAST_CLAUSE_WORDS = 2
 _PIECE = re.compile(rf".{{1,{LONGEST_SENTENCE}}}(?= |$)|.{{{LONGEST_SENTENCE}}}")
 
 
-class Split(NamedTuple):
+class Split(Struct, gc=False):
     sentences: list[str]
-    listed: set[str]  # those that are items of a list
-    is_whole: bool  # whether all of the speaker's words are in `sentences`
+    listed: tuple[str, ...] = ()  # those that are items of a list
+    is_whole: bool = True  # whether all of the speaker's words are in `sentences`
 
 
 def split(content: str) -> Split:
@@ -59,28 +60,31 @@ def split(content: str) -> Split:
     ['Hi!', 'I see Dr. Roy', 'I take aspirin.']
     """
     text = content if content.isascii() else normalize("NFC", content)
+    is_one_line = text.isprintable() and len(text) <= MOST_SENTENCES
+    if is_one_line and text[:1].isalpha() and not ("<" in text or "[" in text or "`" in text):
+        return Split(_sentences_of(text))
     if "<" in text:
         text = _TAG.sub("\n", text)
     is_whole = len(text) <= MOST_CHARACTERS
     if "\n" in (text := text[:MOST_CHARACTERS]) or "[" in text or "```" in text:
         text = _ENVELOPE.sub("\n", text)
     sentences: list[str] = []
-    listed: set[str] = set()
+    listed: list[str] = []
     for line in text.splitlines():
         if item := _LISTED.match(line):
-            listed.update(own := _sentences_of(line[item.end() :]))
+            listed += (own := _sentences_of(line[item.end() :]))
             sentences += own
         else:
             sentences += _sentences_of(line)
-    return Split(sentences[:MOST_SENTENCES], listed, is_whole and len(sentences) <= MOST_SENTENCES)
+    return Split(sentences[:MOST_SENTENCES], tuple(listed[:MOST_SENTENCES]), is_whole and len(sentences) <= MOST_SENTENCES)
 
 
 def _sentences_of(line: str) -> list[str]:
     line = line.strip() if line.isprintable() and "  " not in line else " ".join(line.split())
-    *parts, last = _SENTENCE_END.split(line)
-    sentences = list(map(add, parts[::2], parts[1::2])) if parts else []
-    if last:
-        sentences.append(last)
+    parts = _SENTENCE_END.split(line)
+    sentences = list(map(add, parts[::2], parts[1::2])) if len(parts) > 1 else []
+    if parts[-1]:
+        sentences.append(parts[-1])
     if len(line) > LONGEST_SENTENCE or " and " in line:
         return [clause for each in sentences for clause in _clauses(each)]
     return sentences

@@ -40,9 +40,11 @@ def parse_day(given: str, today: date) -> date:
 
 def _from_text(given: str) -> datetime:
     text = given.strip().upper()
-    if _EPOCH_TEXT.fullmatch(text):
+    if ":" not in text and _EPOCH_TEXT.fullmatch(text):
         return _from_epoch(float(text))
     moment = datetime.fromisoformat(_LEAP_SECOND.sub(":59", text) if ":60" in text else text)
+    if moment.tzinfo is UTC:
+        return moment
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 

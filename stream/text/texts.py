@@ -1,6 +1,6 @@
 """A batch's texts as arrays of coded words, and the cue phrases among them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 from xxhash import xxh32_intdigest
 
 from stream.arrays import Flags, Floats, Ints
+from stream.compiled import compiled
 from stream.text.word_table import WordTable
 from stream.text.words import FILLER, SEPARATORS, VOCABULARY_BITS, abridged, vocabulary_place, words_of
 
@@ -18,7 +19,7 @@ _HEARTBEAT_WORDS = 16
 # From its lowest bit up, a word's code has its place in a vocabulary, two flags, and a second hash.
 _PLACE, _IS_TERM, _IS_ALPHABETIC = VOCABULARY_BITS - 1, VOCABULARY_BITS, 2 * VOCABULARY_BITS
 _HASH_SHIFT, _CODE_BITS = 20, 43
-_PHRASE_MIXER = 0x2545F4914F6CDD1D
+_PHRASE_MIXER, _KEY_MASK, _ONLY_A_START = 0x2545F4914F6CDD1D, 2**62 - 1, -1
 
 
 def _code(word: bytes) -> int:
@@ -42,31 +43,17 @@ def _table() -> WordTable:
     return WordTable(_packed_codes, "<i8", spaces=SEPARATORS, alone=b"?!")
 
 
-class _WordSet:
-    def __init__(self, words: Iterable[bytes]) -> None:
-        self._codes = np.array(sorted(map(_code, words)))
-        self._may_have = np.zeros(1 << 16, np.bool_)
-        self._may_have[self._codes & 0xFFFF] = True
-
-    def places_in(self, codes: Ints) -> Ints:
-        (places,) = self._may_have.take(codes & 0xFFFF).nonzero()
-        return places[_places_among(self._codes, codes[places]) >= 0]
-
-
-_word_set = cache(_WordSet)
-
-
-def _places_among(ordered: Ints, values: Ints) -> Ints:
-    """Return each value's place in a sorted array, or -1."""
-    places = ordered.searchsorted(values)
-    return np.where(ordered.take(places, mode="clip") == values, places, -1)
+@cache
+def _sorted_codes(words: frozenset[bytes]) -> Ints:
+    return np.array(sorted(map(_code, words)))
 
 
 class FoundCues(NamedTuple):
     """Each phrase that a text has, once. They are in order of text, and then the strongest comes first."""
 
-    rows: Ints
     numbers: Ints
+    edges: Ints  # where each text's start
+    strengths: Floats  # each text's
 
 
 class Texts:
@@ -83,8 +70,8 @@ class Texts:
         self.codes, self.edges, self.rows, self.word_counts = *read, read.rows, read.lengths
         self.found_cues: dict[Cues, FoundCues] = {}
 
-        self._rows, self._codes = _distinct(self.rows, self.codes, _CODE_BITS)
-        (terms,) = (self._codes & _IS_TERM > 0).nonzero()
+        self._rows, self._codes = _distinct(self.codes, self.edges)
+        (terms,) = (self._codes & _IS_TERM).nonzero()
         self.term_rows, codes = self._rows.take(terms), self._codes.take(terms)
         self.term_places, self.term_is_alphabetic = codes & _PLACE, codes & _IS_ALPHABETIC > 0
         self.term_counts = self.tally(self.term_rows)
@@ -94,7 +81,7 @@ class Texts:
 
     def counts(self, words: frozenset[bytes]) -> Ints:
         """Count how many of these words each text has."""
-        return self.tally(self._rows[_word_set(words).places_in(self._codes)])
+        return _counts(self._rows, self._codes, _sorted_codes(words), len(self.word_counts))
 
     def tally(self, rows: Ints) -> Ints:
         return np.bincount(rows, minlength=len(self.word_counts))
@@ -107,11 +94,37 @@ class Texts:
         return empty
 
 
-def _distinct(rows: Ints, values: Ints, bits: int) -> tuple[Ints, Ints]:
-    """Return the different pairs of a row and a value of so many bits, in order."""
-    pairs = np.sort(rows << bits | values)
-    pairs = pairs[np.diff(pairs, prepend=-1) > 0]
-    return pairs >> bits, pairs & (1 << bits) - 1
+@compiled
+def _distinct(codes: Ints, edges: Ints) -> tuple[Ints, Ints]:
+    """Return each text's different codes, as their rows and the codes."""
+    rows, distinct, count = np.empty(len(codes), np.int64), np.empty(len(codes), np.int64), 0
+    for row in range(len(edges) - 1):
+        first = count
+        for at in range(edges[row], edges[row + 1]):
+            rows[count], distinct[count], copies = row, codes[at], 0
+            for earlier in range(first, count):
+                copies += distinct[earlier] == codes[at]
+            count += copies == 0
+    return rows[:count], distinct[:count]
+
+
+@compiled
+def _counts(rows: Ints, codes: Ints, wanted: Ints, size: int) -> Ints:
+    counts = np.zeros(size, np.int64)
+    for at in range(len(codes)):
+        counts[rows[at]] += _place_in(wanted, codes[at]) >= 0
+    return counts
+
+
+@compiled
+def _place_in(ordered: Ints, value: int) -> int:
+    """Return a value's place in a sorted array, or -1."""
+    place, size = 0, len(ordered)
+    while size > 1:
+        half = size // 2
+        place += half * (ordered[place + half] <= value)
+        size -= half
+    return place if ordered[place] == value else -1
 
 
 class Cues:
@@ -131,54 +144,70 @@ class Cues:
             for phrase in phrases.split(",")
         ]
         self._cues = [(strength, phrase.lstrip("^")) for strength, phrase in listed]
-        words = [words_of(phrase) for _, phrase in listed]
-        self._strengths = np.array([strength for strength, _ in listed])
-        self._lengths = np.array(list(map(len, words)))
-        self._first_words = _WordSet(each[0] for each in words)
-        keys = [
-            _running_keys(np.array([[_code(word)] for word in own]), np.array([phrase[0] == "^"]))[-1, 0]
-            for own, (_, phrase) in zip(words, listed, strict=True)
-        ]
-        self._keys, self._numbers = np.unique(keys, return_index=True)
+        self._strengths = np.array([strength for strength, _ in listed], float)
+        numbers: dict[int, int] = {}
+        for number, (_, phrase) in reversed(list(enumerate(listed))):
+            key = int(phrase[0] == "^")
+            for word in words_of(phrase):
+                numbers.setdefault(key := key * _PHRASE_MIXER + _code(word) & _KEY_MASK, _ONLY_A_START)
+            numbers[key] = number
+        # The key of each phrase and of each start of one, in order, and each one's number.
+        self._keys, self._numbers = np.array(sorted(numbers.items())).T.copy()
 
     def phrases(self, texts: Texts, row: int) -> list[tuple[float, str]]:
         """Return the strength and the wording of each phrase in one text, strongest first."""
-        rows, numbers = self._found(texts)
-        start, end = rows.searchsorted((row, row + 1)).tolist()
-        return [self._cues[number] for number in numbers[start:end].tolist()]
+        numbers, edges, _ = self._found(texts)
+        return [self._cues[number] for number in numbers[edges[row] : edges[row + 1]].tolist()]
 
     def strengths(self, texts: Texts) -> Floats:
         """Score each text as its strongest phrase, plus half of the next, and so on."""
-        rows, numbers = self._found(texts)
-        ranks = np.arange(len(rows)) - rows.searchsorted(rows)
-        return np.bincount(rows, self._strengths[numbers] * 0.5**ranks, len(texts.word_counts)).astype(float)
+        return self._found(texts).strengths
 
     def _found(self, texts: Texts) -> FoundCues:
         if self not in texts.found_cues:
-            starts, numbers = self._occurrences(texts)
-            offsets = np.arange(self._lengths.max())[:, None]
-            # Each column has the places of one occurrence's words, with the last repeated to fill it.
-            covered = starts + np.minimum(offsets, self._lengths[numbers] - 1)
-            is_struck = np.zeros(len(texts.codes), np.bool_)
-            is_struck[covered[:, self._strengths[numbers] == 0]] = True
-            stands = ~is_struck[covered].any(axis=0)
-            texts.found_cues[self] = FoundCues(*_distinct(texts.rows[starts[stands]], numbers[stands], 16))
+            found = _find_cues(texts.codes, texts.edges, self._keys, self._numbers, self._strengths)
+            texts.found_cues[self] = FoundCues(*found)
         return texts.found_cues[self]
 
-    def _occurrences(self, texts: Texts) -> tuple[Ints, Ints]:
-        """Return where each occurrence of a phrase starts, and the phrase's number."""
-        anywhere = self._first_words.places_in(texts.codes)
-        starts = np.append(anywhere, anywhere[texts.edges[texts.rows[anywhere]] == anywhere])
-        places = starts + np.arange(self._lengths.max())[:, None]
-        keys = _running_keys(texts.codes.take(places, mode="clip"), np.arange(len(starts)) >= len(anywhere))
-        found = _places_among(self._keys, keys)
-        hits = ((found >= 0) & (places < texts.edges[texts.rows[starts] + 1])).nonzero()
-        return starts[hits[1]], self._numbers[found[hits]]
+
+@compiled
+def _find_cues(
+    codes: Ints, edges: Ints, keys: Ints, numbers: Ints, strengths: Floats
+) -> tuple[Ints, Ints, Floats]:
+    totals, ends = np.zeros(len(edges) - 1), np.zeros(len(edges), np.int64)
+    found, is_struck = np.empty(len(totals) * len(strengths), np.int16), np.zeros(len(codes), np.bool_)
+    has, count = np.zeros(len(strengths), np.bool_), 0
+    for row in range(len(totals)):
+        occurrences = _occurrences(codes, edges[row], edges[row + 1], keys, numbers)
+        for number, start, end in occurrences:
+            for at in range(start, start if strengths[number] else end):
+                is_struck[at] = True
+        for number, start, end in occurrences:
+            struck = 0
+            for at in range(start, end):
+                struck += is_struck[at]
+            has[number] |= not struck
+        for number in range(len(has) if occurrences else 0):
+            if has[number]:
+                totals[row] += strengths[number] * 0.5 ** (count - ends[row])
+                found[count], has[number] = number, False
+                count += 1
+        ends[row + 1] = count
+    return found[:count], ends, totals
 
 
-def _running_keys(codes: Ints, is_anchored: Flags) -> Ints:
-    """Hash each column's first word, its first two, and so on."""
-    keys, last = np.empty_like(codes), is_anchored.astype(np.int64)
-    for place, row in enumerate(codes):
-        keys[place] = last = last * _PHRASE_MIXER + row
-    return keys
+@compiled
+def _occurrences(codes: Ints, first: int, end: int, keys: Ints, numbers: Ints) -> list[tuple[int, int, int]]:
+    """Return the number, the start and the end of each phrase among these words."""
+    occurrences = []
+    # The first word is tried twice, since a phrase may be bound to it.
+    for start in range(first - 1, end):
+        key, begin = (1, first) if start < first else (0, start)
+        for at in range(begin, end):
+            key = key * _PHRASE_MIXER + codes[at] & _KEY_MASK
+            place = _place_in(keys, key)
+            if place < 0:
+                break
+            if numbers[place] != _ONLY_A_START:
+                occurrences.append((numbers[place], begin, at + 1))
+    return occurrences

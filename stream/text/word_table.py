@@ -41,7 +41,7 @@ class Records(NamedTuple):
 
     def first(self, most: int) -> "Records":
         """Keep the first records of each text."""
-        if (self.lengths <= most).all():
+        if len(self.values) <= most or self.lengths.max() <= most:
             return self
         is_kept = np.arange(len(self.values)) - self.edges[self.rows] < most
         return Records(self.values[is_kept], np.append(0, np.minimum(self.lengths, most).cumsum()))

@@ -57,7 +57,6 @@ class _Thread(driver.AIOKafkaConsumerThread):
             heartbeat_interval_ms=min(app.settings.session_timeout_ms // 3, 1000),
             # A worker that waits out an outage stays in the group. Readiness reports the stall.
             max_poll_interval_ms=2**31 - 1,
-            # A fetch leaves out partitions whose buffer is full, so it must not linger.
             fetch_max_wait_ms=100,
             fetch_max_bytes=8 * 1024 * 1024,
             max_partition_fetch_bytes=2 * 1024 * 1024,

@@ -11,7 +11,8 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.consumer.fetcher import FetchResult, PartitionRecords
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
-_POLL_SECONDS = 0.1
+# A fetch that leaves out partitions whose buffer is full must not linger. One of them all may.
+_POLL_SECONDS, _POLL_SECONDS_IF_ALL = 0.1, 0.5
 _TOP_UP_SECONDS = 0.008
 _MOST_RECORDS_A_POLL = 8_192
 
@@ -62,7 +63,8 @@ async def fetch_chunks(
             consumer.seek(partition, wanted[partition])
     if not states:
         return []
-    records = await _fetch_once(consumer, states)
+    seconds = _POLL_SECONDS_IF_ALL if len(states) == len(assignment.tps) else _POLL_SECONDS
+    records = await _fetch_once(consumer, states, seconds)
     return [
         Chunk(partition, wanted[partition], state.position, records.get(partition, []))
         for partition, state in states.items()
@@ -83,15 +85,15 @@ class _BareResults(OrderedDict[TopicPartition, Any]):
 
 
 async def _fetch_once(
-    consumer: AIOKafkaConsumer, states: Mapping[TopicPartition, Any]
+    consumer: AIOKafkaConsumer, states: Mapping[TopicPartition, Any], seconds: float
 ) -> dict[TopicPartition, list[Record]]:
     """Fetch, then pause the partitions. Prefetching would bring only a few records, at full cost."""
-    fetch = consumer._fetcher.fetched_records
+    fetch, consumer._fetcher._fetch_max_wait_ms = consumer._fetcher.fetched_records, int(seconds * 1000)
     for state in states.values():
         state.resume()
     # First take what another broker answered too late for the last poll.
     records: dict[TopicPartition, list[Record]] = await fetch(states, 0, _MOST_RECORDS_A_POLL)
-    timeout = _TOP_UP_SECONDS if records else _POLL_SECONDS
+    timeout = _TOP_UP_SECONDS if records else seconds
     for partition, more in (await fetch(states, timeout, _MOST_RECORDS_A_POLL)).items():
         records.setdefault(partition, []).extend(more)
     if records:

@@ -66,10 +66,6 @@ class KnownWords(Struct, frozen=True, eq=False):
         known: Ints = self.bits[places >> 3] >> (places & 7) & 1
         return known
 
-    def knows_word(self, word: bytes) -> bool:
-        place = vocabulary_place(word)
-        return bool(self.bits.item(place >> 3) >> (place & 7) & 1)
-
 
 class Information(Signal):
     """Rises with the words that the tenant's history never had."""
@@ -95,9 +91,13 @@ class Information(Signal):
         return np.where(can_tell & (texts.word_counts > 0), np.sqrt(counts), np.nan)
 
     def explain(self, batch: BatchFeatures, row: int) -> str:
-        vocabulary, terms = self.section(batch, row), set(batch.texts.words(row)) - FILLER
         # Words outside ASCII are held in a form that cannot be shown.
-        new = [term for term in terms if term.isalpha() and not vocabulary.knows_word(term)]
+        known = self.section(batch, row).bits.data
+        new = [
+            term
+            for term in set(batch.texts.words(row)) - FILLER
+            if not known[(place := vocabulary_place(term)) >> 3] >> (place & 7) & 1 and term.isalpha()
+        ]
         longest = sorted(sorted(filter(bytes.islower, new)), key=len, reverse=True)[:_MOST_NAMED]
         named = f" ({b', '.join([word[:30] for word in longest]).decode()})" if longest else ""
         return f"Expected known names and terms, but this brings new ones{named}."
