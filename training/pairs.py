@@ -98,9 +98,7 @@ def _examples(conversations, weights, keep_odds):
             for earlier, own in by_earlier.items():
                 if earlier in turn.changes:
                     # The label is of two messages. Their likest sentences are taken to be meant.
-                    examples.append(
-                        (max(own, key=lambda each: each.score), (1, int(turn.changes[earlier])))
-                    )
+                    examples.append((max(own, key=lambda each: each.score), (1, int(turn.changes[earlier]))))
                 elif turn.unknown is not None and earlier not in turn.unknown:
                     examples += [(pair, (0, 0)) for pair in own]
     return examples

@@ -29,7 +29,9 @@ _RULE_WORDS = "_ n't no or nor but kind of never so this without doubt least at 
 _OTHER, _CONTRACTION, _NO, _OR, _NOR, _BUT, _KIND, _OF, _NEVER, _SO, _THIS = range(11)
 _WITHOUT, _DOUBT, _LEAST, _AT, _VERY = range(11, 16)
 # What the lexicon has for a word. One without a valence has NaN.
-_ENTRY = np.dtype([("valence", "f8"), ("boost", "f8"), ("negates", "?"), ("hints_at_phrase", "?")], align=True)
+_ENTRY = np.dtype(
+    [("valence", "f8"), ("boost", "f8"), ("negates", "?"), ("hints_at_phrase", "?")], align=True
+)
 _NEGATION, _EMPHASIS = vader.N_SCALAR, vader.C_INCR
 _BOOST_SHARES = 1.0, 0.95, 0.9  # by distance
 _FOR_AN_EXCLAMATION, _FOR_QUESTIONS = 0.292, (0.0, 0.0, 2 * 0.18, 3 * 0.18, 0.96)
@@ -56,7 +58,12 @@ class _Estimator:
         hints = {max(each, key=len) for each in phrases if len(each) > 1}
         valences, boosts, negations = analyzer.lexicon, vader.BOOSTER_DICT, set(vader.NEGATE)
         entries = [
-            (valences.get(word, np.nan), boosts.get(word, 0), word in negations or "n't" in word, word in hints)
+            (
+                valences.get(word, np.nan),
+                boosts.get(word, 0),
+                word in negations or "n't" in word,
+                word in hints,
+            )
             for word in self._words
         ]
         self._lexicon, self._table = np.array(entries, _ENTRY), WordTable(self._describe, _WORD)
@@ -85,7 +92,9 @@ class _Estimator:
 
 
 @compiled
-def _in_context(words: NDArray[Any], edges: Ints, lexicon: NDArray[Any]) -> tuple[Floats, list[tuple[int, int]]]:
+def _in_context(
+    words: NDArray[Any], edges: Ints, lexicon: NDArray[Any]
+) -> tuple[Floats, list[tuple[int, int]]]:
     """Rate each word by those before it. Also return the places near a phrase, each with its text's end."""
     valences, near_phrases = np.zeros(len(words)), []
     for text in range(len(edges) - 1):
@@ -108,7 +117,9 @@ def _in_context(words: NDArray[Any], edges: Ints, lexicon: NDArray[Any]) -> tupl
 
 
 @compiled
-def _rated(words: NDArray[Any], at: int, start: int, end: int, emphasis: float, lexicon: NDArray[Any]) -> float:
+def _rated(
+    words: NDArray[Any], at: int, start: int, end: int, emphasis: float, lexicon: NDArray[Any]
+) -> float:
     first, second, third = (
         _number(words, at - 1, start, end),
         _number(words, at - 2, start, end),
@@ -165,7 +176,9 @@ def _compounds(valences: Floats, words: NDArray[Any], edges: Ints) -> Floats:
             valences[same] *= 0.5 if same < but else 1.5
         for at in range(start, end):
             total += valences[at]
-        total += np.sign(total) * (_FOR_AN_EXCLAMATION * min(exclamations, 4) + _FOR_QUESTIONS[min(questions, 4)])
+        total += np.sign(total) * (
+            _FOR_AN_EXCLAMATION * min(exclamations, 4) + _FOR_QUESTIONS[min(questions, 4)]
+        )
         compounds[text] = total / np.sqrt(total * total + 15)
     return compounds
 

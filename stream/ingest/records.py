@@ -45,7 +45,9 @@ def unpack(raw: bytes | None, position: str, reading: Reading | None = None) -> 
         is_plain = found.embedding is not None or (found.content and found.trace is not None)
         if is_plain or not _mark_test()(found, raw):
             assert raw
-            if found.user_id is None and (first(found.metadata, "user_id") is not None or b'"userId"' in raw):
+            if found.user_id is None and (
+                first(found.metadata, "user_id") is not None or raw.find(b'"userId"') >= 0
+            ):
                 return (_with_names(found, load_json(raw), raw, position),)
             return ((found, raw, position),)
     except RejectedError as error:
@@ -76,15 +78,15 @@ def _mark_test() -> Callable[[Episode, Any], bool]:
     keys = [(mark, msgspec.Raw, None) for mark in sorted(marks) if "=" not in mark]
     probe = msgspec.defstruct("Probe", keys, gc=False)
     decode, unmarked = msgspec.json.Decoder(probe).decode, probe()
-    keys_beside: dict[str, list[bytes]] = {}
-    for value, _, key in (mark.partition(" ") for mark in marks if "=" in mark):
-        keys_beside.setdefault(value, []).append(f'"{key}'.encode())
+    beside: dict[str, dict[str | None, list[bytes]]] = {"role": {}, "type": {}}
+    for pair, _, key in (mark.partition(" ") for mark in marks if "=" in mark):
+        field, _, value = pair.partition("=")
+        beside[field].setdefault(value, []).append(f'"{key}'.encode())
 
     def is_marked(episode: Episode, raw: Any) -> bool:
-        if episode.role or episode.type:
-            for value in (f"role={episode.role}", f"type={episode.type}"):
-                if value in keys_beside and any(key in raw for key in keys_beside[value]):
-                    return True
+        for key in (*beside["role"].get(episode.role, ()), *beside["type"].get(episode.type, ())):
+            if raw.find(key) >= 0:
+                return True
         try:
             return bool(decode(raw) != unmarked)
         except ValueError:  # it starts with a byte-order mark

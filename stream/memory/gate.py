@@ -118,7 +118,10 @@ def _sender_of(episode: AcceptedEpisode) -> tuple[object, ...]:
 def _look_up(message: Utterance, person: Person) -> Lookup:
     """Compare a message with the speaker's index, and then add its sentences there."""
     speaker = speaker_of(message.episode)
-    index, found = person.indexes[speaker], Lookup(message, person, speaker, message.episode.created_at.timestamp())
+    index, found = (
+        person.indexes[speaker],
+        Lookup(message, person, speaker, message.episode.created_at.timestamp()),
+    )
     if message.topics:
         found.forgotten = _forget(message, person, index)
     skipped = [message.worthiest] if speaker == "user" and message.worthiest else []
@@ -155,7 +158,9 @@ def _pairs(found: Lookup, index: Index, sentence: Sentence) -> list[Pair]:
             held = index.places[place]
             later, earlier = (held, sentence) if time < held.time else (sentence, held)
             seconds = abs(time - held.time)
-            pairs.append(Pair(later, earlier, score, best - score, len(pairs), crowd, turn - held.turn, seconds))
+            pairs.append(
+                Pair(later, earlier, score, best - score, len(pairs), crowd, turn - held.turn, seconds)
+            )
     return pairs
 
 

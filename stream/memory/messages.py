@@ -114,7 +114,9 @@ def read_messages(messages: Sequence[Utterance], weights: Weights, policies: Map
     read = weights.vocabulary.read(texts)
     odds = dict(zip(Odds._fields, sentence_odds(read, weights).round(3).T, strict=True))
     roles = np.array([_ROLE_NUMBERS[each.episode.role] for each in messages])
-    own_odds, is_foreign, is_asserted, is_request = _weigh(odds, _in_other_script(read), roles, np.array(starts))
+    own_odds, is_foreign, is_asserted, is_request = _weigh(
+        odds, _in_other_script(read), roles, np.array(starts)
+    )
     sentences = sentences_of(texts, read, own_odds.tolist(), is_foreign.tolist(), is_asserted.tolist())
     requests = {sentences[place] for place in is_request.nonzero()[0].tolist()}
     values, edges = _values_of(read, weights)

@@ -67,7 +67,21 @@ _TOKEN = (
 )
 _PHRASE = r"(?:pass|seed|recovery|mnemonic)[ _-]?phrase"
 # Each name of a secret has one of these, and most texts have none.
-_HINTS = "pass", "pw", "pin", "cv", "sec", "key", "token", "auth", "bearer", "phrase", "wort", "woord", "senha"
+_HINTS = (
+    "pass",
+    "pw",
+    "pin",
+    "cv",
+    "sec",
+    "key",
+    "token",
+    "auth",
+    "bearer",
+    "phrase",
+    "wort",
+    "woord",
+    "senha",
+)
 _ALL_HINTS = *_HINTS, *(each for each in _TRANSLATIONS if not each.isascii())
 _NAME = re.compile(rf"(?:{_PASSWORD}|{_NUMERIC}|{_TOKEN})(?![a-z])")
 _NAMED = re.compile(

@@ -76,7 +76,11 @@ def split(content: str) -> Split:
             sentences += own
         else:
             sentences += _sentences_of(line)
-    return Split(sentences[:MOST_SENTENCES], tuple(listed[:MOST_SENTENCES]), is_whole and len(sentences) <= MOST_SENTENCES)
+    return Split(
+        sentences[:MOST_SENTENCES],
+        tuple(listed[:MOST_SENTENCES]),
+        is_whole and len(sentences) <= MOST_SENTENCES,
+    )
 
 
 def _sentences_of(line: str) -> list[str]:

@@ -5,74 +5,21 @@ import struct
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
 from msgspec import Struct, field
 from xxhash import xxh32_intdigest
 
-from stream.arrays import QUANTUM, Floats, Ints
+from stream.arrays import Floats, Ints
 from stream.errors import SurpriseError
 from stream.memory.policy import Adjustment
 from stream.schema.episode import normalise_names
 from stream.schema.sections import decode_section, encode_section, pack, unpack
 from stream.scoring.acceptance import type_code
+from stream.scoring.reference import ReferenceSet
 from stream.scoring.spaces import Space
-
-NEIGHBOURS = 5
-
-_EXEMPLARS_PER_NEIGHBOUR = 50
-_FEW_ROWS = 4
-
-
-class Exemplar(Struct, frozen=True, array_like=True, gc=False):
-    agent_id: str
-    id: str
-    excerpt: str
-    user_id: str | None = None
-
-
-class Neighbours(NamedTuple):
-    """How near each of some vectors is to the reference set."""
-
-    distances: Floats  # the mean cosine distance to its nearest exemplars
-    nearest: Ints  # the place of the very nearest
-
-
-class ReferenceSet(Struct, frozen=True, kw_only=True, eq=False):
-    """A reference set holds exemplars and their vectors, as whole numbers on the scale of QUANTUM."""
-
-    exemplars: list[Exemplar]
-    vectors: Ints  # one for each exemplar, as seen from `origin`
-    centre: Floats
-    spread: float  # the usual cosine distance between two episodes
-    # Seen from zero, a vector near the centre is near to everything. Formats 1 and 2 had no other origin.
-    origin: Floats | None = None
-    shrinking: float = 1.0  # It brings distances seen from `origin` back to the scale of `spread`.
-
-    def neighbours(self, vectors: Floats) -> Neighbours:
-        if self.origin is not None:
-            vectors = seen_from(self.origin, vectors)
-        # They are converted on each call, since keeping float32 too would treble their memory.
-        columns = self.vectors.astype(np.float32).T
-        # BLAS copies the exemplars before a matrix product, which is not worth it for a few rows.
-        products = (vectors[:, None] @ columns)[:, 0] if len(vectors) <= _FEW_ROWS else vectors @ columns
-        nearest = products.argmax(axis=1)
-        count = min(NEIGHBOURS, 1 + len(self.exemplars) // _EXEMPLARS_PER_NEIGHBOUR)
-        products.partition(-count, axis=1)
-        similarity = products[:, -count:].sum(axis=1, dtype=float) / (count * QUANTUM**2)
-        return Neighbours(np.maximum(1 - similarity, 0) * self.shrinking, nearest)
-
-
-def seen_from(origin: Floats, vectors: Floats) -> Floats:
-    """Return the direction in which each quantized vector lies from `origin`, quantized too."""
-    moved = vectors - origin
-    # These sums can pass 2**24, so they are exact only in float64. Adding 1 keeps a zero row zero.
-    squares = np.vecdot(moved, moved, dtype=float) + 1
-    moved *= (QUANTUM / np.sqrt(squares)).astype(np.float32)[:, None]
-    return np.rint(moved, out=moved)
-
 
 # The guess counts as this many episodes of history.
 _GUESS_WEIGHT = 5

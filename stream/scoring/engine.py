@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Executor
 from functools import cached_property
 
 from stream.embedding.files import GRAPHS
@@ -82,9 +81,8 @@ class Engine:
     Call `accept` on each episode, and then `embed` and `score` on the batch.
     """
 
-    def __init__(self, settings: ScoringSettings, helper: Executor | None = None) -> None:
-        """Use `helper`, if given, to run the largest matrix products, which release the GIL."""
-        self.settings, self._helper = settings, helper
+    def __init__(self, settings: ScoringSettings) -> None:
+        self.settings = settings
         self.embedders = Embedders(settings)
         self._types = TypeTable(settings.episode_types)
 
@@ -121,4 +119,4 @@ class Engine:
     def score(
         self, episodes: Sequence[AcceptedEpisode], baselines: Mapping[str, Baseline], states: States
     ) -> Outcome:
-        return score_batch(episodes, baselines, states, self.settings, self._helper)
+        return score_batch(episodes, baselines, states, self.settings)

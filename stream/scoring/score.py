@@ -1,9 +1,11 @@
 """One batch of accepted episodes becomes scored episodes, ticks and history."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from itertools import chain, repeat
+from itertools import chain
+
+from msgspec import defstruct
+from msgspec.structs import asdict
 
 from stream.arrays import Floats, published
 from stream.schema.episode import AcceptedEpisode
@@ -24,7 +26,8 @@ from stream.scoring.ticks import advance_levels, make_tick, spend_budget
 from stream.scoring.vector_checks import Refusal, check_vectors
 from stream.settings.scoring import ScoringSettings
 
-_SIGNAL_NAMES = [signal.name for signal in SIGNALS]
+# A dict is made from a struct in half the time that it takes from pairs.
+_SignalScores = defstruct("SignalScores", [signal.name for signal in SIGNALS], gc=False)
 # FSRS 6's default stability after a first rating of Good: the days until the chance of recall is 90%.
 _GOOD_STABILITY_DAYS = 2.3065
 
@@ -47,7 +50,6 @@ def score_batch(
     baselines: Mapping[str, Baseline],
     states: States,
     settings: ScoringSettings,
-    helper: Executor | None = None,
 ) -> Outcome:
     """Score the episodes, fill in their scores for history, and advance `states`."""
     outcome = Outcome()
@@ -60,7 +62,7 @@ def score_batch(
         outcome.refused += refused
     policies = policies_of(baselines, settings.remembered_share)
     for run in chain.from_iterable(advance(alike, states, policies=policies) for alike in fit.values()):
-        batch = BatchFeatures(run.seen, tenant_slices(run.seen.episodes, baselines), helper)
+        batch = BatchFeatures(run.seen, tenant_slices(run.seen.episodes, baselines))
         evidence = Evidence(batch, settings.flagged_share)
         titles = name_incidents(batch, evidence.scores)
         occurrences = count_incidents(run)
@@ -102,7 +104,7 @@ def _scored(
     batch: BatchFeatures, evidence: Evidence, surprises: Floats, settings: ScoringSettings
 ) -> list[Scored]:
     seen = batch.seen
-    signal_scores = map(dict, map(zip, repeat(_SIGNAL_NAMES), evidence.scores.round(3).T.tolist()))
+    signal_scores = map(asdict, map(_SignalScores, *evidence.scores.round(3).tolist()))
     shown_parts = published(batch.parts)
     scored = [
         # In the order of its fields: this many keywords would cost more than the formula.

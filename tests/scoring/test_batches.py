@@ -1,7 +1,6 @@
 """The batch engine equals the plain formulas, however the input is cut."""
 
 import copy
-from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, pairwise
 from operator import attrgetter
 
@@ -132,15 +131,14 @@ def test_tenants_in_one_batch_get_what_each_gets_alone():
     streams = [make_episodes(150, dimension=size, seed=9, tenant=name) for name, size in kinds.items()]
     streams.append([{"tenant": "traces", "id": at, "trace": {"success": at % 3 > 0}} for at in range(150)])
 
-    def scored(stream, helper):
-        engine, states = Engine(SETTINGS, helper), {}
+    def scored(stream):
+        engine, states = Engine(SETTINGS), {}
         accepted = [engine.accept(decode_episode(encode_episode(each)), "", 2e9) for each in stream]
         outcome = engine.score(accepted, baselines, states)
         return outcome.scored, outcome.ticks, states
 
-    with ThreadPoolExecutor(1) as helper:
-        together = scored(chain(*zip(*streams, strict=True)), helper)
-    alone = [scored(stream, None) for stream in streams]
+    together = scored(chain(*zip(*streams, strict=True)))
+    alone = [scored(stream) for stream in streams]
     for kind in (0, 1):
         expected = [each for results in alone for each in results[kind]]
         assert sorted(together[kind], key=attrgetter("tenant")) == sorted(expected, key=attrgetter("tenant"))

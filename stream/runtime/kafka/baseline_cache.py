@@ -17,7 +17,8 @@ from msgspec.structs import force_setattr, replace
 
 from stream.arrays import Ints
 from stream.schema.internal import StoredBaseline
-from stream.scoring.baseline import Baseline, Exemplar
+from stream.scoring.baseline import Baseline
+from stream.scoring.reference import Exemplar
 
 _ALIGNMENT = 64
 # Python's objects take about this many times the bytes of their MessagePack.

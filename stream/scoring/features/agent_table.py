@@ -94,7 +94,9 @@ class AgentTable:
             (states.get(key) or _BLANK_TRAITS).ljust(TRAITS.itemsize, b"\0") for key in self._trait_keys
         ]
         self.traits = _records(bytearray().join(padded), TRAITS)
-        agents = {(key.tenant, key.agent_id): row for row, key in enumerate(self._trait_keys) if key.user_id is None}
+        agents = {
+            (key.tenant, key.agent_id): row for row, key in enumerate(self._trait_keys) if key.user_id is None
+        }
         # For each slot, the row of `traits` that is its agent's.
         self.agent_rows = [agents[each[:2]] for each in conversations]
 

@@ -1,7 +1,6 @@
 """A batch is the signals' view of some episodes. It computes once what several signals need."""
 
 from collections.abc import Sequence
-from concurrent.futures import Executor
 from functools import cached_property
 from math import pi
 from typing import Any
@@ -10,11 +9,12 @@ import numpy as np
 
 from stream.arrays import Ints
 from stream.schema.episode import AcceptedEpisode
-from stream.scoring.baseline import Baseline, Neighbours, ReferenceSet
+from stream.scoring.baseline import Baseline
 from stream.scoring.features.fingerprints import FINGERPRINT_BITS
 from stream.scoring.features.novelty import novelty_parts
 from stream.scoring.features.observations import Observations
 from stream.scoring.features.tenant_slices import TenantSlice
+from stream.scoring.reference import Neighbours, ReferenceSet
 from stream.text.texts import Texts
 
 # Two episodes are repeats when their angle is under this share of the tenant's usual angle.
@@ -23,13 +23,10 @@ _REPEAT_ANGLE = 0.2
 _VARIATION_ANGLE = 0.45
 _LEAST_ANGLE = 0.13
 _LEAST_SPREAD = 0.1
-_WORTH_A_THREAD = 256
 
 
 class BatchFeatures:
-    def __init__(
-        self, seen: Observations, slices: Sequence[TenantSlice], helper: Executor | None = None
-    ) -> None:
+    def __init__(self, seen: Observations, slices: Sequence[TenantSlice]) -> None:
         self.seen, self.slices = seen, slices
         self.baselines: list[Baseline | None] = []  # for each row
         # The tenants that have exemplars, and vectors in this batch to compare with them.
@@ -45,15 +42,16 @@ class BatchFeatures:
                 if seen.has_vector[rows].any():
                     self.compared.append((rows, baseline.reference))
                     self.is_compared[rows] = True
-        # BLAS releases the GIL, so another thread finds neighbours while this one reads the texts.
-        self._search = helper.submit(self._neighbours) if helper and len(seen) >= _WORTH_A_THREAD else None
         self.parts = novelty_parts(seen, slices)
         self.texts = Texts([episode.content for episode in seen.episodes])
 
     @cached_property
     def neighbours(self) -> Neighbours:
         """Return each row's distance to its tenant's exemplars, or 0 without a vector or exemplars."""
-        return self._search.result() if self._search else self._neighbours()
+        distances, nearest = np.zeros(len(self.seen)), np.zeros(len(self.seen), np.intp)
+        for rows, reference in self.compared:
+            distances[rows], nearest[rows] = reference.neighbours(self.seen.vectors[rows])
+        return Neighbours(distances * self.seen.has_vector, nearest)
 
     @cached_property
     def kinds(self) -> list[str]:
@@ -81,12 +79,6 @@ class BatchFeatures:
         most_bits = (angle * FINGERPRINT_BITS / pi).astype(np.uint8)
         counts: Ints = (self.seen.fingerprint_distances <= most_bits[:, None]).sum(axis=1)
         return counts
-
-    def _neighbours(self) -> Neighbours:
-        distances, nearest = np.zeros(len(self.seen)), np.zeros(len(self.seen), np.intp)
-        for rows, reference in self.compared:
-            distances[rows], nearest[rows] = reference.neighbours(self.seen.vectors[rows])
-        return Neighbours(distances * self.seen.has_vector, nearest)
 
 
 def kind_of(episode: AcceptedEpisode) -> str:

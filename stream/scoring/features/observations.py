@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.arrays import QUANTUM, Flags, Floats, Ints, lengths
+from stream.arrays import QUANTUM, Flags, Floats, Ints
+from stream.compiled import compiled
 from stream.schema.episode import AcceptedEpisode
 from stream.scoring.acceptance import type_code
 from stream.scoring.features.agent_table import AgentTable
@@ -124,10 +125,23 @@ def horizons_of(episodes: Sequence[AcceptedEpisode], times: Floats) -> Floats:
 
 def _vectors(episodes: Sequence[AcceptedEpisode], count: int, space: Space | None) -> tuple[Floats, Floats]:
     raw = b"".join([episode.embedding for episode in episodes if episode.embedding])
-    units = np.frombuffer(raw, "<f4").reshape(count, space.dimension if space else 0).astype(np.float64)
-    units /= lengths(units)[:, None]
-    vectors = np.multiply(units, QUANTUM, dtype=np.float32)
-    return units, np.rint(vectors, out=vectors)
+    return _scaled(
+        np.frombuffer(raw, "<f4").reshape(count, space.dimension if space else 0), np.float32(QUANTUM)
+    )
+
+
+@compiled
+def _scaled(given: Floats, quantum: np.float32) -> tuple[Floats, Floats]:
+    units, vectors = np.empty(given.shape), np.empty(given.shape, np.float32)
+    for row in range(len(given)):
+        squares = 0.0
+        for part in range(given.shape[1]):
+            squares += np.float64(given[row, part]) ** 2
+        scale = 1 / np.sqrt(squares)
+        for part in range(given.shape[1]):
+            units[row, part] = given[row, part] * scale
+            vectors[row, part] = np.rint(np.float32(units[row, part]) * quantum)
+    return units, vectors
 
 
 def _spread(column: Any, present: Flags) -> Any:

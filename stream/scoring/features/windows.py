@@ -78,7 +78,10 @@ def advance_means(
     table: AgentTable, slots: Ints, space: Space, vectors: Floats, times: Floats
 ) -> tuple[Ints, Flags]:
     """Add vectors to the means, halving older weights. Return each row's prior mean, and if it had one."""
-    tag, blank = xxh3_64_intdigest(f"{space.dimension}:{space.model or ''}".encode()), bytes(2 * space.dimension)
+    tag, blank = (
+        xxh3_64_intdigest(f"{space.dimension}:{space.model or ''}".encode()),
+        bytes(2 * space.dimension),
+    )
     stored = [
         vector if own == tag else blank
         for vector, own in zip(table.vectors, table.windows["vector_space"].tolist(), strict=True)

@@ -56,7 +56,9 @@ class FalseClaim(ExactSignal):
         return {
             row: run_scope(each)
             for row, each in enumerate(episodes)
-            if each.starts_run or each.role == "assistant" or (each.role != "user" and " ->" in (each.content or ""))
+            if each.starts_run
+            or each.role == "assistant"
+            or (each.role != "user" and " ->" in (each.content or ""))
         }
 
     def update(self, seen: Observations, rows: Sequence[int], state: Actions) -> list[Claim | None]:

@@ -14,10 +14,11 @@ from stream.schema.feedback import Judgement
 from stream.schema.outputs import KEY_MOMENT
 from stream.schema.sections import MEMORY_SECTION, encode_section
 from stream.scoring import surprise
-from stream.scoring.baseline import NEIGHBOURS, Baseline, Exemplar, ReferenceSet, seen_from
+from stream.scoring.baseline import Baseline
 from stream.scoring.features.batch import BatchFeatures, kind_of
 from stream.scoring.features.observations import Observations
 from stream.scoring.features.tenant_slices import TenantSlice
+from stream.scoring.reference import NEIGHBOURS, Exemplar, ReferenceSet, seen_from
 from stream.scoring.signal import TrainingSample
 from stream.scoring.signals import SIGNALS
 from stream.scoring.training.sample import SAMPLE_SIZE, lost_its_vector

@@ -6,7 +6,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from stream.schema.sections import encode_section
-from stream.scoring.baseline import Baseline, Exemplar, Senders, SequenceModel, with_version
+from stream.scoring.baseline import Baseline, Senders, SequenceModel, with_version
+from stream.scoring.reference import Exemplar
 from stream.scoring.signal import Signal
 from stream.scoring.signals import SIGNALS
 

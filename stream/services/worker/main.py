@@ -117,7 +117,7 @@ def _by_partition(whole: Outcome, homes: Mapping[str, int]) -> dict[int, Outcome
 async def run_worker(service: Service) -> None:
     service.health.fail("consumer group", "joining")
     async with service.connected() as deployment:
-        engine = Engine(service.settings, ThreadPoolExecutor(1, thread_name_prefix="products"))
+        engine = Engine(service.settings)
         thread = ThreadPoolExecutor(1, thread_name_prefix="score")
         topics = deployment.topics
         scoring = Job(
