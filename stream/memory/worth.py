@@ -46,7 +46,7 @@ def word_features(words: Words, vocabulary: Vocabulary) -> Ints:
 @compiled
 def _features(words: Words, first_hashed: int) -> Ints:
     rows = np.empty((len(words), 6), np.int32)
-    last_token = before = two_before = Shape.END.value
+    last_token = before = two_before = np.int64(Shape.END.value)
     for at in range(len(words)):
         word = words[at]
         token, kind = np.int64(word.token), kind_of(word, _PATTERN_WEIGHT)

@@ -99,6 +99,15 @@ class Engine:
         accepted.is_masked = self.settings.mask_secrets
         return accepted
 
+    def warm_up(self) -> None:
+        """Compile or load the loops that every batch needs. It fetches no model."""
+        texts = "I live in Lyon.", "I live in Paris now.", "Forget where I live."
+        episodes = [
+            self.accept(Episode(role="user", content=text, embedding=[1.0]), text, 0) for text in texts
+        ]
+        self.embed(episodes, {})
+        self.score(episodes, {}, {})
+
     def mask(self, episode: Episode) -> bool:
         """Mask the episode's secrets in place, unless a setting says not to. Return whether it had any."""
         if not self.settings.mask_secrets:

@@ -1,4 +1,4 @@
-"""A reference set is a sample of a tenant's history, among which an episode's nearest neighbours are found."""
+"""A reference set is a sample of a tenant's history, in which an episode's neighbours are found."""
 
 from typing import NamedTuple
 
@@ -60,7 +60,7 @@ def seen_from(origin: Floats, vectors: Floats) -> Floats:
 @compiled
 def _scaled(vectors: Floats, length: float) -> Floats:
     for row in range(len(vectors)):
-        squares = 1  # This keeps a zero row zero.
+        squares = np.int64(1)  # This keeps a zero row zero.
         for part in range(vectors.shape[1]):
             squares += np.int32(np.int32(vectors[row, part]) * np.int32(vectors[row, part]))
         scale = np.float32(length / np.sqrt(squares))

@@ -112,7 +112,7 @@ def session_rows(episodes: Sequence[AcceptedEpisode]) -> dict[StateKey, list[int
 def remember_ids(
     table: AgentTable, slots: Ints, episodes: Sequence[AcceptedEpisode], states: States, *, all_new: bool
 ) -> Flags:
-    """Tell, for each row, whether its id is new to its session and to its conversation's ring. Store those."""
+    """Mark the rows whose id is new to its session and to its conversation's ring, and store those ids."""
     hashes = [xxh3_64_digest(each.id.encode()) for each in episodes]
     is_new = np.ones(len(slots), np.bool_)
     sessions = [(key, rows, _known(key, states)) for key, rows in session_rows(episodes).items()]

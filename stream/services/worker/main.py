@@ -134,5 +134,7 @@ async def run_worker(service: Service) -> None:
             recreated_partitions=metrics.RECREATED,
         )
         metrics.UNUSABLE_BASELINES.set_function(lambda: len(deployment.baselines.unreadable))
+        # Until it is in the group, other workers keep its partitions.
+        await asyncio.get_running_loop().run_in_executor(thread, engine.warm_up)
         tune_for_batches()
         await consume(service, deployment, "worker", scoring, spans_job(service, deployment))
