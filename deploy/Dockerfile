@@ -17,13 +17,14 @@ RUN useradd --uid 10001 --create-home surprise && install -d -o surprise /models
 COPY --from=build /app /app
 ENV PATH=/app/bin:$PATH \
     HF_HOME=/models \
+    NUMBA_CACHE_DIR=/models/compiled \
     XDG_CACHE_HOME=/app/cache \
     SURPRISE_METRICS_HOST=0.0.0.0 \
     SURPRISE_METRICS_PORT=9464
 USER 10001
 WORKDIR /home/surprise
 EXPOSE 8000 9464
-HEALTHCHECK --interval=10s --timeout=5s --start-period=60s \
+HEALTHCHECK --interval=10s --timeout=5s --start-period=120s \
     CMD ["python", "-c", "import http.client, os, sys; probe = http.client.HTTPConnection('127.0.0.1', os.environ['SURPRISE_METRICS_PORT']); probe.request('GET', '/readyz'); sys.exit(probe.getresponse().status != 200)"]
 ENTRYPOINT ["surprise-stream"]
 CMD ["worker"]

@@ -1,6 +1,8 @@
 """Real Kafka, Redis and PostgreSQL for the whole test session."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,11 +17,14 @@ pytest_plugins = ["tests.support.fixtures"]
 _SMALL_BROKER = {"log.index.size.max.bytes": 256 * 1024, "num.network.threads": 2, "num.io.threads": 4}
 
 
-def pytest_configure():
+def pytest_configure(config):
     # Brokers here live too briefly to repay Java's optimising compiler, and our matrices are small.
     os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
+    if not hasattr(config, "workerinput"):
+        # Otherwise the first tests would wait for this, and their commands would report it.
+        subprocess.run([sys.executable, "-m", "tests.support.warm"], cwd=config.rootpath, check=True)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -17,7 +17,7 @@ from stream.local.process import ChildProcess
 _PRELOADED = [
     *("alembic.command", "fastapi", "httpx", "pytest", "rich.table", "typer", "uvicorn"),
     *("sklearn.cluster", "sklearn.linear_model", "sqlalchemy.dialects.postgresql"),
-    *("stream.ingest.records", "stream.runtime.consumer", "stream.runtime.database", "stream.scoring.engine"),
+    *("stream.ingest.records", "stream.runtime.consumer", "stream.runtime.database", "tests.support.warm"),
 ]
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(_PRELOADED)
