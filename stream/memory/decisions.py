@@ -42,6 +42,10 @@ class Lookup(Struct, gc=False):
     forgotten: Sequence[Sentence] = ()
     dropped: Sequence[Sentence] = ()
 
+    def repeats(self, held: Sentence) -> bool:
+        """Tell whether the message says a stored sentence again. Its other sentences cannot change it."""
+        return any(each.known is held for each in self.compared)
+
 
 class LikeliestChange(Struct, frozen=True, gc=False):
     """The likeliest change of an earlier statement."""
@@ -120,6 +124,8 @@ def _changed_by(
     judged = [(*pair_odds(pair, weights), pair) for pair in compared.pairs]
     for changes, replaces, pair in sorted(judged, key=_first, reverse=True):
         held = pair.later if (is_late := pair.later is not sentence) else pair.earlier
+        if found.repeats(held):
+            continue
         statement = held.records[-1]
         is_sure = may_replace and replaces >= least and not held.is_foreign
         if is_late:
@@ -151,8 +157,7 @@ def _repeat(
     if successor is last or (successor and time < successor.time) or time < last.time:
         return []
     sure, doubted = list[Stored](), list[Stored]()
-    if successor:
-        held = person.by_id[successor.id][1]
+    if successor and not found.repeats(held := person.by_id[successor.id][1]):
         pair = Pair(said, held, 0.8, 0, 0, 1, found.turn - successor.turn, time - successor.time)
         changes, replaces = pair_odds(pair, weights)
         # One of the two has replaced the other before, so it is only in doubt whether all of it goes.

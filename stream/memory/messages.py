@@ -155,8 +155,10 @@ def _content_of(message: Utterance) -> str:
     content = episode.content or ""
     may_answer = question and episode.role == "user" and len(content) <= _LONGEST_QUESTION
     if may_answer and episode.is_masked and (masked := mask_answer(question, content)) != content:
-        # Its vector was made of the secret, and could give it away.
+        # Its vector and an estimated valence were made of the secret, and could give it away.
         episode.content, episode.embedding, episode.embedding_model = masked, None, None
+        if (episode.somatic_7d or {}).get("valence") is None:
+            episode.valence = None
         return masked
     return content if message.is_announced else mask_text(content)
 

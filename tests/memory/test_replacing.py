@@ -224,6 +224,15 @@ def test_going_back_to_an_earlier_value_is_a_new_statement():
     assert len({each.statements[0].id for each in results}) == 3
 
 
+@pytest.mark.parametrize("form", ["The meeting is on {}.", "My favorite day is {}."])
+def test_statements_that_one_message_repeats_do_not_replace_each_other(form):
+    first, second = form.format("Monday"), form.format("Thursday")
+    results = scored(said(first, second, *[f"{first} {second}"] * 3))
+    assert current_statements(results) == [second, first]
+    assert [each.memory_action for each in results] == ["add", "update", "add", "skip", "skip"]
+    assert not any(each.key_moment for each in results[2:])
+
+
 def test_no_reason_quotes_one_user_to_another():
     world = World()
     history = [world.about(0, content=f"My secret number {n} is safe", user_id="u-1") for n in range(100)]

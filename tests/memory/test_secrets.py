@@ -4,9 +4,12 @@ import pytest
 
 from stream import Scorer, Settings, train
 from stream.memory.secrets import mask_text
+from stream.schema.episode import Episode
 from stream.scoring.baseline import encode_baselines
+from stream.scoring.engine import Engine
+from stream.scoring.score import replay_history
 from tests.memory.stores import said
-from tests.support.episodes import make_episodes
+from tests.support.episodes import START, make_episodes
 
 RANDOM = "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0hL3nR6"
 
@@ -134,3 +137,29 @@ def test_an_answer_is_masked_where_the_question_asks_for_a_secret(question, answ
     assert results.scored[1].content == shown
     assert answer == shown or answer not in repr(results)
     assert Scorer([], settings=Settings(mask_secrets=False)).score(episodes).scored[1].content == answer
+
+
+@pytest.mark.parametrize("remember_statements", [True, False])
+def test_nothing_that_is_written_depends_on_a_secret_answer(remember_statements):
+    settings = Settings(include_embedding=True, remember_statements=remember_statements)
+
+    def written(answer):
+        engine, states = Engine(settings), {}
+        given = said("A: Please enter your password:", answer, "Did that work?", embedding=None)
+        episodes = [engine.accept(Episode(**each), "", START) for each in given]
+        engine.embed(episodes, {})
+        outcome, replayed = engine.score(episodes, {}, states), {}
+        replay_history(outcome.history, replayed)
+        assert replayed == states
+        return outcome, states
+
+    # Only the first has a valence.
+    assert written("sunshine") == written("drizzle")
+
+
+def test_a_question_is_not_stored_where_statements_are_not():
+    engine, states = Engine(Settings(remember_statements=False)), {}
+    (given,) = said("A: What is the password of your Fastmail account?")
+    engine.score([engine.accept(Episode(**given), "", START)], {}, states)
+    assert states
+    assert b"Fastmail" not in b"".join(filter(None, states.values()))
