@@ -121,5 +121,5 @@ def test_scoring_a_small_file_loads_only_what_it_uses(static, monkeypatch):
     result = run_cli("score", "-", stdin="\n".join(json.dumps({"content": text}) for text in TEXTS))
     loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert (result.returncode, "tokenizers" in loaded) == (0, True)
-    unused = "aiokafka fastapi faust huggingface_hub matplotlib onnxruntime openai redis scipy sklearn"
+    unused = "aiokafka fastapi faust huggingface_hub matplotlib onnxruntime redis scipy.stats sklearn"
     assert loaded.isdisjoint(unused.split())

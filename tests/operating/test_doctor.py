@@ -1,6 +1,7 @@
 import asyncio
 import re
 import socket
+from contextlib import suppress
 
 import pytest
 import redis
@@ -40,9 +41,9 @@ async def eventually_matches(settings, *patterns):
     """A broker applies a change a moment after it has confirmed it."""
     async with asyncio.timeout(60):
         for _ in range(10):
-            if len(lines := await faults(settings)) == len(patterns):
-                break
-    assert_matches(lines, *patterns)
+            with suppress(AssertionError):
+                return assert_matches(await faults(settings), *patterns)
+    return assert_matches(await faults(settings), *patterns)
 
 
 async def test_it_changes_nothing_on_a_new_deployment(settings):

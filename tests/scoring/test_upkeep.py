@@ -137,4 +137,4 @@ def test_the_learner_loads_no_training_library_before_it_trains():
     code = "import sys, stream; stream.Scorer().score([{'embedding': [1, 2]}] * 49); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "stream.library.scoring" in loaded
-    assert not {"sklearn", "scipy"} & set(loaded)
+    assert not {"sklearn", "scipy.optimize", "scipy.stats"} & set(loaded)

@@ -79,7 +79,7 @@ def test_a_person_is_erased_without_a_restart_and_a_restore_brings_back_only_the
 
     flush(system)
     system.send([said("m1", user, 5000, agent) for agent, user in people])
-    later = system.read(system.topics.scored, 12)[6:]
+    later = [each for each in system.read(system.topics.scored, 12) if each["id"] == "m1"]
     assert sorted((each["agent_id"], each["user_id"]) for each in later if earlier_of(each)) == kept
 
     # With no worker and no Redis, the command itself restores the state to find the memories.
