@@ -122,7 +122,7 @@ class Windows:
 
     async def check(self) -> None:
         """Raise CursorMovedError if Redis is not as it was left, so that an idle worker notices too."""
-        await self._read({number: [] for number in self._partitions})
+        await self._fetch({number: [] for number in self._partitions})
 
     async def read(self, episodes: Episodes) -> States:
         """Return the sections of state that these episodes need."""
@@ -232,12 +232,15 @@ class Windows:
     async def _read(self, keys: Mapping[int, Sequence[StateKey]]) -> States:
         states: States = {}
         missing = {number: self._cache.fill(states, own) for number, own in keys.items()}
-        calls = [self._partitions[number].table.read_call(own) for number, own in missing.items()]
-        async with self._lock:
-            replies = await run_pipeline(self._deployment.redis, calls)
-        for own, values in zip(missing.values(), replies, strict=True):
-            states.update(zip(own, values, strict=True))
+        if missing := {number: own for number, own in missing.items() if own}:
+            for own, values in zip(missing.values(), await self._fetch(missing), strict=True):
+                states.update(zip(own, values, strict=True))
         return states
+
+    async def _fetch(self, keys: Mapping[int, Sequence[StateKey]]) -> list[list[bytes | None]]:
+        calls = [self._partitions[number].table.read_call(own) for number, own in keys.items()]
+        async with self._lock:
+            return await run_pipeline(self._deployment.redis, calls)
 
     def _check_history(self, changes: _Changes, written: Written) -> None:
         if any(
