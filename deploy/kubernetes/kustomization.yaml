@@ -15,7 +15,7 @@ labels:
 images:
   - name: surprise-stream
     newName: registry.example.com/surprise-stream
-    newTag: 0.3.0
+    newTag: 0.4.0
 
 configMapGenerator:
   - name: surprise-stream

@@ -1,4 +1,4 @@
-"""Record a small synthetic run of all five services: `python -m tests.stored.record v4`."""
+"""Record a small synthetic run of all five services: `python -m tests.stored.record v5`."""
 
 import json
 import shutil
@@ -118,7 +118,7 @@ def go_on(system):
 
 def main():
     if len(sys.argv) != 2 or (target := FOLDER / sys.argv[1]).exists() or not target.match("v[0-9]*"):
-        sys.exit("Name a new recording, such as v4. One that is released is never made again.")
+        sys.exit("Name a new recording, such as v5. One that is released is never made again.")
     with tempfile.TemporaryDirectory() as temporary:
         scratch = Path(temporary)
         for name in ("kafka", "redis", "new/topics", "new/schemas"):

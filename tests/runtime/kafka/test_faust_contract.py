@@ -8,7 +8,7 @@ from contextlib import closing
 import confluent_kafka
 import pytest
 from aiokafka import ConsumerRecord, TopicPartition
-from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
+from aiokafka.consumer.fetcher import READ_COMMITTED, Fetcher, PartitionRecords
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record import MemoryRecords
 
@@ -106,6 +106,10 @@ async def test_the_agent_gets_bare_records_from_any_offset_and_faust_keeps_nothi
         assert committed() == 2
         assert not [topic for topic in observer.list_topics().topics if topic.startswith(group)]
     assert not list(folder.iterdir())
+
+
+def test_each_fetch_reads_the_wait_that_we_set():
+    assert "self._fetch_max_wait_ms" in inspect.getsource(Fetcher._get_actions_per_node)
 
 
 def test_a_reader_steps_over_a_control_batch_that_compaction_has_emptied():

@@ -1,0 +1,43 @@
+"""Where compiled loops are kept, and when they are compiled again."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+LOOP = """
+from stream.compiled import compiled
+from loops.constants import STEP
+
+@compiled
+def stepped(number):
+    return number + STEP
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    (tmp_path / "loops").mkdir()
+    (tmp_path / "loops" / "loop.py").write_text(LOOP)
+
+    def run(step, **environment):
+        (tmp_path / "loops" / "constants.py").write_text(f"STEP = {step}")
+        command = [sys.executable, "-B", "-c", "from loops.loop import stepped; print(stepped(1))"]
+        done = subprocess.run(
+            command, cwd=tmp_path, env=os.environ | environment, capture_output=True, text=True
+        )
+        assert done.stdout == f"{1 + step}\n", done.stderr
+        return done.stderr
+
+    return run
+
+
+def test_a_loop_is_compiled_again_only_after_its_folder_has_changed(run):
+    assert ["first run only" in run(step) for step in (1, 1, 2)] == [True, False, True]
+
+
+def test_a_loop_runs_where_no_folder_can_keep_it(run, tmp_path):
+    # A file in a folder's place stops root too.
+    (blocked := tmp_path / "loops" / "__pycache__").touch()
+    assert "set NUMBA_CACHE_DIR" in run(1, XDG_CACHE_HOME=str(blocked), NUMBA_CACHE_DIR="")
