@@ -2,13 +2,15 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import cache, cached_property, update_wrapper
 from pathlib import Path
 from typing import Any, Generic, TypeVar, TypeVarTuple
 
 from filelock import FileLock
 from xxhash import xxh3_64_hexdigest
+
+from stream.errors import SurpriseError
 
 _Arguments = TypeVarTuple("_Arguments")
 _Result = TypeVar("_Result")
@@ -21,12 +23,12 @@ class compiled(Generic[*_Arguments, _Result]):
     """
 
     def __init__(self, function: Callable[[*_Arguments], _Result]) -> None:
-        self._function = function
-        self._call: Callable[[*_Arguments], _Result] = self._first_call
+        self._function: Any = function
         update_wrapper(self, function)
 
     def __call__(self, *arguments: *_Arguments) -> _Result:
-        return self._call(*arguments)
+        result: _Result = self._dispatcher(*arguments)
+        return result
 
     @property
     def _numba_type_(self) -> Any:
@@ -37,25 +39,43 @@ class compiled(Generic[*_Arguments, _Result]):
     def _dispatcher(self) -> Any:
         import numba  # It takes most of a second, which a process that scores nothing is spared.
 
+        config: Any = numba.config
+        if config.DISABLE_JIT:  # The loops count on 64-bit numbers that wrap around.
+            raise SurpriseError("Scoring needs Numba's compiler. Unset NUMBA_DISABLE_JIT.")
         # Numba's cache goes by the function's name and its own file, so the name stands for the rest.
         function = self._function
         digest = _digest_of(Path(function.__code__.co_filename).parent)
-        function.__qualname__ += f"-{digest}-{numba.config.BOUNDSCHECK}"  # type: ignore[attr-defined]
+        function.__qualname__ = f"{function.__name__}-{digest}-{config.BOUNDSCHECK}"
         dispatcher: Any = numba.njit(function, error_model="numpy")
-        with suppress(RuntimeError):  # No folder can be written to.
+        try:
             dispatcher.enable_caching()
+        except RuntimeError:
+            _announce("set NUMBA_CACHE_DIR to a writable folder to keep them")
+        else:
+            dispatcher._cache = _ForgivingCache(dispatcher._cache)
         return dispatcher
 
-    def _first_call(self, *arguments: *_Arguments) -> _Result:
-        with ExitStack() as stack:
-            if folder := self._dispatcher.stats.cache_path:
-                # Of processes that start together, one does the work.
-                stack.enter_context(FileLock(Path(folder, "compiling.lock")))
-            if not (folder and any(Path(folder).glob(f"*.{self._function.__qualname__}-*"))):
-                _announce(is_kept=bool(folder))
-            result: _Result = self._dispatcher(*arguments)
-        self._call = self._dispatcher
-        return result
+
+class _ForgivingCache:
+    """Wraps Numba's cache, so that a damaged file or a full disk costs only a compilation."""
+
+    def __init__(self, files: Any) -> None:
+        self._files, self.cache_path = files, files.cache_path
+
+    def load_overload(self, *key: Any) -> Any:
+        try:
+            if code := self._files.load_overload(*key):
+                return code
+        except Exception:  # Unpickling a damaged file may raise anything.
+            with suppress(OSError):
+                self._files.flush()
+        _announce("first run only, under a minute")
+        return None
+
+    def save_overload(self, *entry: Any) -> None:
+        # Two processes that save at once could give one file name to two signatures.
+        with suppress(Exception), FileLock(Path(self.cache_path, "saving.lock"), timeout=1):
+            self._files.save_overload(*entry)
 
 
 @cache
@@ -64,6 +84,5 @@ def _digest_of(folder: Path) -> str:
 
 
 @cache
-def _announce(is_kept: bool) -> None:
-    when = "first run only" if is_kept else "set NUMBA_CACHE_DIR to a writable folder to keep them"
-    print(f"Compiling the scoring loops, in about half a minute ({when})", file=sys.stderr)
+def _announce(note: str) -> None:
+    print(f"Compiling the scoring loops ({note})", file=sys.stderr)

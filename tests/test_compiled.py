@@ -41,3 +41,21 @@ def test_a_loop_runs_where_no_folder_can_keep_it(run, tmp_path):
     # A file in a folder's place stops root too.
     (blocked := tmp_path / "loops" / "__pycache__").touch()
     assert "set NUMBA_CACHE_DIR" in run(1, XDG_CACHE_HOME=str(blocked), NUMBA_CACHE_DIR="")
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+def test_a_damaged_file_is_replaced(run, tmp_path, pattern):
+    run(1)
+    (kept,) = tmp_path.rglob(pattern)
+    kept.write_bytes(b"")
+    assert ["Compiling" in run(1) for _ in range(2)] == [True, False]
+
+
+def test_a_loop_runs_where_it_cannot_be_saved(run, tmp_path):
+    (tmp_path / "loops" / "__pycache__" / "saving.lock").mkdir(parents=True)
+    assert ["Compiling" in run(1) for _ in range(2)] == [True, True]
+
+
+def test_turning_the_compiler_off_is_explained(run):
+    with pytest.raises(AssertionError, match="Unset NUMBA_DISABLE_JIT"):
+        run(1, NUMBA_DISABLE_JIT="1")

@@ -105,7 +105,10 @@ class StaticEmbedder:
         """Return the sum of each text's token vectors. A frequent word's is short, an unknown one's zero."""
         with self._loading:
             tokenizer, table = self._loaded = self._loaded or self._load()
-        return _summed_rows(table, *tokenizer.of_all(texts))
+        rows, edges = tokenizer.of_all(texts)
+        if (last := rows.max(initial=0)) >= len(table):
+            raise SurpriseError(f"The embedder {self.model} is damaged: it has no vector for token {last:,}.")
+        return _summed_rows(table, rows, edges)
 
     def _load(self) -> tuple[TokenIds, NDArray[np.float32]]:
         table = cache_dir() / "static-embedder-v1" / "table.npy"

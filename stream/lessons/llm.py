@@ -116,7 +116,11 @@ class _Endpoint:
         try:
             # The client's own time-out is for each read, which a trickling reply never reaches.
             async with asyncio.timeout(seconds):
-                response = await self.client.post(f"{url}/chat/completions", json=body)
+                response = await self.client.post(
+                    f"{url}/chat/completions",
+                    content=msgspec.json.encode(body),
+                    headers={"Content-Type": "application/json"},
+                )
         except TimeoutError:
             raise NoAnswerError("unavailable", f"the LLM gave no reply in {seconds:g} s") from None
         except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:

@@ -167,7 +167,8 @@ def _pairs(found: Lookup, index: Index, sentence: Sentence) -> list[Pair]:
 def _forget(message: Utterance, person: Person, own: Index) -> list[Sentence]:
     forgotten: list[Sentence] = []
     for request, topic in message.topics:
-        for index in person.indexes.values() if len(topic) else [own]:
+        # The indexes' own order depends on when the person was loaded.
+        for index in map(person.indexes.__getitem__, sorted(person.indexes)) if len(topic) else [own]:
             if named := index.about(topic) if len(topic) else index.said_in(message.conversation.turn):
                 index.remove(named)
                 forgotten += named

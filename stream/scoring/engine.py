@@ -100,8 +100,8 @@ class Engine:
         return accepted
 
     def warm_up(self) -> None:
-        """Compile or load the loops that every batch needs. It fetches no model."""
-        texts = "I live in Lyon.", "I live in Paris now.", "Forget where I live."
+        """Compile or load all but the few loops that need a model or a baseline."""
+        texts = "I live in Lyon.", "I live in Paris now.", "Forget what I said about my budget."
         episodes = [
             self.accept(Episode(role="user", content=text, embedding=[1.0]), text, 0) for text in texts
         ]

@@ -108,6 +108,15 @@ def test_a_table_that_does_not_fit_its_tokenizer_is_explained(tmp_path, tokenize
         model2vec(tmp_path, tokenizer_file, embeddings=np.ones((50, 8))).embed(TEXTS)
 
 
+def test_a_token_past_the_table_is_explained(tmp_path, tokenizer_file):
+    description = json.loads(tokenizer_file.read_text())
+    description["model"]["vocab"]["world"] = TOKENS + 7
+    (changed := tmp_path / tokenizer_file.name).write_text(json.dumps(description))
+    (folder := tmp_path / "model").mkdir()
+    with pytest.raises(SurpriseError, match="no vector for token 30,529"):
+        model2vec(folder, changed, embeddings=np.ones((TOKENS, 8))).embed(["hello world"])
+
+
 def test_a_cache_that_cannot_be_written_is_explained(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("SURPRISE_CACHE_DIR", str(tmp_path / "file"))

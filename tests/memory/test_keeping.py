@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from stream import Scorer, Settings, train
+from stream.memory import store
 from stream.memory.sentences import MOST_CHARACTERS
 from tests.memory.stores import current_statements, faults_of, said, scored
 from tests.support.episodes import read_lines, write_lines
@@ -132,6 +133,22 @@ def test_forgetting_takes_the_replaced_statements_too():
     ).scored
     assert last.forgets == [each.statements[0].id for each in earlier]
     assert (last.memory_action, scorer.recall(user_id="u-7")) == ("skip", [])
+
+
+def test_what_is_forgotten_does_not_depend_on_the_cache_of_people(monkeypatch):
+    episodes = said(
+        "I have a dog.",
+        "I live in Paris.",
+        "Forget my dog.",
+        "I live in Paris.",
+        "Forget that I live in Paris.",
+    )
+    episodes[1]["role"], scorer = None, Scorer([])
+    cached = scored(episodes)[-1].forgets
+    scorer.score(episodes[:-1])
+    monkeypatch.setattr(store, "_cache", store._Cache())
+    assert len(cached) == 2
+    assert scorer.score_one(episodes[-1])[0].forgets == cached
 
 
 def test_a_message_too_long_to_read_is_kept_and_never_updated():

@@ -15,7 +15,6 @@ from stream.scoring.training.sample import SAMPLE_SIZE
 
 FIRST_BASELINE_AFTER = 50
 FIRST_BASELINE_DAYS = 30
-TRAINING_DAYS = 60
 RETRAIN_DAYS = 7
 
 _DRIFT_FACTOR = 3
