@@ -187,7 +187,6 @@ class Task:
             committing = group.create_task(self._commit(producer, pending, numbers))
             can_overlap = self.job.overlap and self._has_input() and self._may_go_on()
             if not can_overlap or self._processor.has_upkeep():
-                pending.on_commit.append(self.idle.set)  # The next fetch need not wait for Redis.
                 return None, set()
             try:
                 return await self._process(producer)

@@ -28,12 +28,13 @@ def test_it_reads_as_a_plain_split_does_whatever_it_read_before(batches):
             assert values[edges[row] : edges[row + 1]].tobytes() == expected[:50]
 
 
-def test_words_that_displace_each_other_or_outgrow_the_table_keep_their_records(monkeypatch):
-    monkeypatch.setattr(word_table, "_SLOT_BITS", 3)
-    monkeypatch.setattr(word_table, "_MOST_BYTES", 10_000)
+def test_words_that_share_a_slot_or_outgrow_the_table_keep_their_records(monkeypatch):
+    monkeypatch.setattr(word_table, "_SLOTS", 64)
+    monkeypatch.setattr(word_table, "_MOST_WORDS", 60)
     described = []
     table = WordTable(lambda word: described.append(word) or spelled(word), "u1")
     for start in (0, 10, 20, 60, 0):
-        words = [b"w%d" % number for number in range(start, start + 30)] * 2
+        words = [b"w" * (number % 30) + b"%d" % number for number in range(start, start + 30)] * 2
         assert table.read([b" ".join(words)]).values.tobytes() == b"".join(map(spelled, words))
-    assert (described.count(b"w0"), described.count(b"w60")) == (2, 1)
+    # The table was full after the 60th word, and then started again.
+    assert [described.count(word) for word in (b"0", b"60", b"w" * 29 + b"89")] == [2, 1, 2]
