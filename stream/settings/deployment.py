@@ -172,7 +172,7 @@ class DeploymentSettings(BaseModel):
     snapshot_episodes: int = Field(
         default=50_000,
         ge=1,
-        description="Episodes between a worker's snapshots, which a restore replays at most.",
+        description="A worker's most episodes that are in no snapshot, and that a restore replays.",
     )
     max_tenants: int = Field(default=10_000, ge=1, description="Episodes of further tenants are rejected.")
     commit_interval_ms: int = Field(

@@ -71,7 +71,13 @@ class WordTable:
             _SPACE if byte in spaces else _ALONE if byte in alone else _LETTER for byte in range(256)
         )
         self._seeds = np.frombuffer(secrets.token_bytes(16), np.uint64)
-        self._lock, self._is_sound = threading.Lock(), False
+        self._lock = threading.Lock()
+        self._clear()
+
+    def _clear(self) -> None:
+        self._records, self._count, self._is_sound = bytearray(), 0, True
+        # A slot holds a word's key and place: the offset of its records, and in the lower half their number.
+        self._slots = np.zeros((_SLOTS, 3), np.int64)
 
     def read(self, texts: Sequence[bytes]) -> Records:
         line = b" ".join([*texts, b""])
@@ -89,11 +95,6 @@ class WordTable:
             self._records += b"".join(records)
             self._is_sound, self._count = True, self._count + len(records)
             return Records(np.frombuffer(self._records, self._dtype).take(rows), edges)
-
-    def _clear(self) -> None:
-        self._records, self._count = bytearray(), 0
-        # A slot holds a word's key and place: the offset of its records, and in the lower half their number.
-        self._slots = np.zeros((_SLOTS, 3), np.int64)
 
 
 @compiled

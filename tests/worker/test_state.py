@@ -119,6 +119,19 @@ def test_a_restore_replays_only_what_came_after_the_snapshot_and_needs_no_older_
     )
 
 
+def test_a_snapshot_for_the_count_of_episodes_saves_only_the_busiest_partition(system):
+    quiet = next(name for name in "abcdef" if home_partition(name, 3) != home_partition("desk", 3))
+    worker = system.start("worker", snapshot_episodes=30)
+    system.send([said(f"m{each}", "ann", each, "desk" if each < 19 else quiet) for each in range(29)])
+    system.read(system.topics.scored, 29)
+    system.send([said("last", "ann", 500)])
+    assert {
+        agent for _, user, agent, *_ in eventually(lambda: live(system, system.topics.state)) if user
+    } == {"desk"}
+    flush(system)
+    eventually(lambda: metric(worker, "surprise_replayed_episodes_total") == 10)
+
+
 async def run_upkeep(deployment, windows):
     """Give the number of transactions."""
     store, count = Checkpoints.of_workers(deployment.settings, deployment.log), 0

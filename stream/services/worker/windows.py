@@ -67,7 +67,7 @@ def _size(sections: Iterable[bytes | None]) -> int:
 
 # A snapshot is one transaction, so its size is bounded. The time bounds what only the history holds.
 _SNAPSHOT_BYTES, _SNAPSHOT_SECONDS = 24 * 2**20, 600
-_SECTIONS_AT_ONCE = 2_000
+_SECTIONS_AT_ONCE, _BATCHES_BETWEEN_SNAPSHOTS = 2_000, 8
 # At each timed snapshot, this share of the sections is checked for expiry.
 _CHECKED_SHARE = 1 / 24
 _GENERATION_BYTES, _BYTES_FOR_A_KEY = 64 * 2**20, 300
@@ -87,6 +87,7 @@ class _Partition:
     table: StateTable
     snapshot: Snapshot | None
     unsaved_bytes: int = 0
+    unsaved_episodes: int = 0
 
 
 class Windows:
@@ -104,7 +105,7 @@ class Windows:
         self._lock = asyncio.Lock()
         # Nothing says how much the last owner left unsaved, so that is saved first.
         self._due, self._due_at = set(partitions), time.monotonic() + _SNAPSHOT_SECONDS
-        self._unsaved_episodes = 0
+        self._last_batch = 0
 
     @classmethod
     async def open(
@@ -140,7 +141,9 @@ class Windows:
         self._cache.keep(states)
         if not histories:
             return
-        self._unsaved_episodes += sum(map(len, histories.values()))
+        self._last_batch = sum(map(len, histories.values()))
+        for home, own in histories.items():
+            self._partitions[home].unsaved_episodes += len(own)
         changes: _Changes = {number: (index_rows(own), {}) for number, own in histories.items()}
         homes = {each.agent_id: number for number, own in histories.items() for each in own}
         for key, value in changed_sections(loaded, states).items():
@@ -154,7 +157,7 @@ class Windows:
         erased_through = self._deployment.catalog.erased_through
         return bool(
             self._due
-            or self._unsaved_episodes >= self._deployment.settings.snapshot_episodes
+            or self._room() <= 0
             or time.monotonic() >= self._due_at
             or any(each.table.cursor.erased_through < erased_through for each in self._partitions.values())
         )
@@ -189,13 +192,21 @@ class Windows:
         batch.write_table = note_saved
 
     async def _schedule(self) -> None:
-        is_time = time.monotonic() >= self._due_at
-        if is_time:
-            self._due_at = time.monotonic() + _SNAPSHOT_SECONDS
+        if time.monotonic() >= self._due_at:
+            self._due, self._due_at = set(self._partitions), time.monotonic() + _SNAPSHOT_SECONDS
             for partition in self._partitions.values():
                 self._cache.keep(dict.fromkeys(await partition.table.find_expired(_CHECKED_SHARE)))
-        if is_time or self._unsaved_episodes >= self._deployment.settings.snapshot_episodes:
-            self._due, self._unsaved_episodes = set(self._partitions), 0
+        if (room := self._room()) <= 0:
+            # Scoring waits for a snapshot, so only enough partitions are saved to make room for a while.
+            for number in sorted(self._partitions, key=lambda each: -self._partitions[each].unsaved_episodes):
+                if room <= _BATCHES_BETWEEN_SNAPSHOTS * self._last_batch:
+                    self._due.add(number)
+                    room += self._partitions[number].unsaved_episodes
+
+    def _room(self) -> int:
+        """Return how many more episodes may be scored before a snapshot."""
+        unsaved = sum([each.unsaved_episodes for each in self._partitions.values()])
+        return self._deployment.settings.snapshot_episodes - unsaved
 
     async def _save(self, number: int) -> tuple[States, Snapshot | None] | None:
         """Return the sections that changed since the last snapshot, and the new snapshot."""
@@ -208,7 +219,7 @@ class Windows:
         if not partition.snapshot and len(keys) == _SECTIONS_AT_ONCE:
             return sections, None
         self._due.discard(number)
-        partition.unsaved_bytes = 0
+        partition.unsaved_bytes = partition.unsaved_episodes = 0
         snapshot = Snapshot(offset=cursor.offset, erased_through=cursor.erased_through)
         return (sections, snapshot) if sections or snapshot != partition.snapshot else None
 
