@@ -24,6 +24,8 @@ class compiled(Generic[*_Arguments, _Result]):
 
     def __init__(self, function: Callable[[*_Arguments], _Result]) -> None:
         self._function: Any = function
+        # Later, the files may no longer be those that were imported.
+        self._digest = _digest_of(Path(function.__code__.co_filename).parent)
         update_wrapper(self, function)
 
     def __call__(self, *arguments: *_Arguments) -> _Result:
@@ -44,8 +46,7 @@ class compiled(Generic[*_Arguments, _Result]):
             raise SurpriseError("Scoring needs Numba's compiler. Unset NUMBA_DISABLE_JIT.")
         # Numba's cache goes by the function's name and its own file, so the name stands for the rest.
         function = self._function
-        digest = _digest_of(Path(function.__code__.co_filename).parent)
-        function.__qualname__ = f"{function.__name__}-{digest}-{config.BOUNDSCHECK}"
+        function.__qualname__ = f"{function.__name__}-{self._digest}-{config.BOUNDSCHECK}"
         dispatcher: Any = numba.njit(function, error_model="numpy")
         try:
             dispatcher.enable_caching()
@@ -57,7 +58,7 @@ class compiled(Generic[*_Arguments, _Result]):
 
 
 class _ForgivingCache:
-    """Wraps Numba's cache, so that a damaged file or a full disk costs only a compilation."""
+    """Wraps Numba's cache, so that a file cut short or a full disk costs only a compilation."""
 
     def __init__(self, files: Any) -> None:
         self._files, self.cache_path = files, files.cache_path

@@ -21,9 +21,9 @@ def run(tmp_path):
     (tmp_path / "loops").mkdir()
     (tmp_path / "loops" / "loop.py").write_text(LOOP)
 
-    def run(step, **environment):
+    def run(step, then="", **environment):
         (tmp_path / "loops" / "constants.py").write_text(f"STEP = {step}")
-        command = [sys.executable, "-B", "-c", "from loops.loop import stepped; print(stepped(1))"]
+        command = [sys.executable, "-B", "-c", f"from loops.loop import stepped\n{then}\nprint(stepped(1))"]
         done = subprocess.run(
             command, cwd=tmp_path, env=os.environ | environment, capture_output=True, text=True
         )
@@ -37,6 +37,11 @@ def test_a_loop_is_compiled_again_only_after_its_folder_has_changed(run):
     assert ["first run only" in run(step) for step in (1, 1, 2)] == [True, False, True]
 
 
+def test_a_loop_is_not_kept_for_source_that_changed_after_its_import(run):
+    run(1, then="open('loops/constants.py', 'w').write('STEP = 2')")
+    assert "Compiling" in run(2)
+
+
 def test_a_loop_runs_where_no_folder_can_keep_it(run, tmp_path):
     # A file in a folder's place stops root too.
     (blocked := tmp_path / "loops" / "__pycache__").touch()
@@ -44,7 +49,7 @@ def test_a_loop_runs_where_no_folder_can_keep_it(run, tmp_path):
 
 
 @pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
-def test_a_damaged_file_is_replaced(run, tmp_path, pattern):
+def test_a_file_that_was_cut_short_is_replaced(run, tmp_path, pattern):
     run(1)
     (kept,) = tmp_path.rglob(pattern)
     kept.write_bytes(b"")

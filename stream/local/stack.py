@@ -122,6 +122,8 @@ def up(
         local_stack(settings, data_dir, () if services_only else SERVICES, tell) as processes,
     ):
         tell(f"Data and logs are in {data_dir}. Ctrl-C stops everything.")
+        if data_dir != settings.data_dir:
+            tell("Set SURPRISE_DATA_DIR to that folder, for `doctor` and `rebuild` to find the database.")
         if not services_only and settings.api_port:
             tell(f"The page is at {settings.local_page}")
         print("ready", flush=True)

@@ -172,7 +172,7 @@ class DeploymentSettings(BaseModel):
     snapshot_episodes: int = Field(
         default=50_000,
         ge=1,
-        description="A worker's most episodes that are in no snapshot, and that a restore replays.",
+        description="Unsaved episodes at which a worker snapshots. A restore replays about as many.",
     )
     max_tenants: int = Field(default=10_000, ge=1, description="Episodes of further tenants are rejected.")
     commit_interval_ms: int = Field(

@@ -18,7 +18,7 @@ from stream.compiled import compiled
 _SPACE, _LETTER, _ALONE = range(3)
 _SPACE_BYTE = ord(" ")
 # A word of up to 15 bytes is its own key: two 64-bit numbers, with its length in the last byte.
-# A longer one's key is a hash. Its seeds are secret, so that nobody can choose two words with one key.
+# A longer one's key is a hash. The seeds are secret, so nobody can choose words that share a key or slot.
 _LONGEST_KEY = 15
 _MIXERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
 # A table starts again when it has outgrown one of these.
@@ -118,7 +118,8 @@ def _look_up(
             while kind == _LETTER and classes[line[at]] == _LETTER:
                 at += 1
             first, second = _key(line, start, at, seeds)
-            mixed = ((np.uint64(first) ^ seeds[0]) * _MIXERS[0] + np.uint64(second)) * _MIXERS[1]
+            mixed = (np.uint64(first) ^ seeds[0]) * _MIXERS[0] + (np.uint64(second) ^ seeds[1]) * _MIXERS[1]
+            mixed = (mixed ^ mixed >> np.uint64(32)) * _MIXERS[0]
             slot = np.int64(mixed >> np.uint64(40)) & len(slots) - 1
             while slots[slot, 1] and (slots[slot, 0] != first or slots[slot, 1] != second):
                 slot = slot + 1 & len(slots) - 1
