@@ -1,4 +1,4 @@
-"""Importing this makes the embedder's table and compiles the loops, or loads them if that was done before."""
+"""Importing this compiles or loads the loops that need no model. Running it also prepares the embedder."""
 
 from stream import Scorer, train
 from stream.scoring.engine import Engine
